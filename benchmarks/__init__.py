@@ -1,0 +1,1 @@
+"""Speed and memory measurements. docs/benchmarks.md holds their results."""

@@ -1,0 +1,155 @@
+"""Every setting with its default. The other configs are short overrides of these."""
+
+from ml_collections import ConfigDict
+
+
+def common() -> ConfigDict:
+    """What the trainer, the evaluator and the data pipeline read, whatever the method."""
+    config = ConfigDict()
+    config.seed = 0
+
+    config.data = data = ConfigDict()
+    data.name = "kitti_raw"  # Or cityscapes, triplets, footage, street.
+    data.root = ""  # The dataset as shipped. By default, CACHE_DIR/downloads/manual/NAME.
+    data.cache_dir = ""  # For prepared data. By default, $TFDS_DATA_DIR or ~/tensorflow_datasets.
+    data.splits_dir = ""  # Published split lists. By default they are downloaded when needed.
+    data.truth_root = ""  # KITTI's annotated depth, if it is not under the root.
+    data.masks_root = ""  # Masks in the images' tree, for the paper's ablation.
+    data.scenes = 0  # Rendered streets to train on.
+    data.height, data.width = 128, 416  # What the networks see. Multiples of 32.
+    data.frame_gap = 1
+    data.flip = True
+    data.max_zoom = 1.0  # Random crops magnify by up to this.
+    data.colour_jitter = 0.0
+    data.echo = 1  # Steps for each freshly encoded batch.
+    data.echo_pool = 64  # Recent batches that the steps between draw from.
+
+    config.train = train = ConfigDict()
+    train.num_steps = 20_000
+    train.minutes = 0.0  # If set, this is the length instead.
+    train.batch_size = 2  # Pairs of frames, over all devices. Both frames are trained on.
+    train.learning_rate = 2e-3
+    train.encoder_rate_factor = 1.0
+    train.schedule = "cosine"  # Or constant.
+    train.warm_up = 0.03  # As a share of the run.
+    train.adam_b2 = 0.99
+    train.weight_decay = 0.01
+    train.max_gradient_norm = 1.0
+    train.collapse_grace_steps = 300
+    train.log_seconds = 10.0
+    train.checkpoint_seconds = 60.0
+    train.evaluate_at_end = False
+
+    config.eval = ConfigDict()
+    config.eval.protocol = "kitti_eigen"  # Or kitti_annotated, cityscapes, street.
+    config.eval.split = "test"  # Or train.
+    config.eval.batch_size = 4
+    return config
+
+
+def recipe() -> ConfigDict:
+    """The default recipe for depth and motion from video."""
+    config = common()
+    config.method = "depth_and_motion"
+    config.data.echo = 8
+
+    config.model = model = ConfigDict()
+    model.dtype = "auto"  # bfloat16 on an accelerator, float32 on a CPU; or either by name.
+    model.intrinsics = "given"  # Or per_video, or learned from each pair.
+    model.object_motion = True
+    model.width = 32  # Of the heads.
+    model.output_stride = 4  # Image pixels for each pixel of depth: 4, 2 or 1.
+    model.encoder = encoder = ConfigDict()
+    encoder.kind = "dinov2"  # Or resnet18, small.
+    encoder.weights = "facebook/dinov2-small"  # A hub name, a .safetensors file, or "" for none.
+    encoder.frozen = True
+    encoder.width = 0  # 0 is the published width.
+    encoder.layers = (5, 9)  # DINOv2's blocks to read.
+    encoder.pixels_per_token = 13.0  # DINOv2's density.
+
+    config.metres = ConfigDict()
+    config.metres.source = "none"  # Or stereo, speed, camera_height.
+    config.metres.camera_height = 0.0
+
+    config.loss = loss = ConfigDict()
+    loss.scales = (1, 2)  # The photometric error is averaged over images shrunk by these.
+    loss.driving = True  # Whether the camera looks along a road, level or at `camera_pitch`.
+    loss.camera_pitch = 0.0  # Radians, downwards.
+    loss.sparsity = "sqrt"  # Or l1.
+    loss.motion_learns_from = 0.15  # As a share of the run.
+    loss.motion_acts_from = 0.25
+    loss.weights = ConfigDict()
+    loss.weights.photometric = 1.0
+    loss.weights.smoothness = 0.01
+    loss.weights.depth_consistency = 0.03
+    loss.weights.below_ground = 0.05
+    loss.weights.upright = 0.03
+    loss.weights.motion_evidence = 0.1
+    loss.weights.motion_sparsity = 0.02
+    loss.weights.motion_smoothing = 0.003
+    loss.weights.translation_cycle = 0.002
+    loss.weights.scale = 0.03
+    loss.weights.stereo = 0.5
+    return config
+
+
+def paper() -> ConfigDict:
+    """Li et al. 2020, with the settings of the released code."""
+    config = common()
+    config.method = "depth_and_motion_paper"
+    config.data.max_zoom = 1.15
+
+    train = config.train
+    train.num_steps, train.batch_size = 1_000_000, 16
+    train.learning_rate, train.schedule, train.warm_up = 2e-4, "constant", 0.0
+    train.adam_b2, train.weight_decay, train.max_gradient_norm = 0.999, 0.0, 10.0
+    train.collapse_grace_steps = 5_000
+    train.checkpoint_seconds = 600.0
+
+    config.model = model = ConfigDict()
+    model.dtype = "auto"
+    model.intrinsics = "given"
+    model.object_motion = True
+    model.depth_input = True  # Whether the motion network sees depth.
+    model.auto_mask = True
+    model.use_masks = False  # Confines object motion to the dataset's masks.
+    model.mask_dilation = 8
+    model.reflect_padding = False
+    model.motion_width = 16
+    model.encoder = ConfigDict({"weights": "timm/resnet18.tv_in1k", "width": 64})
+
+    config.loss = loss = ConfigDict()
+    loss.levels = 1
+    loss.sparsity = "sqrt"
+    loss.normalise_scale = False
+    loss.norm_noise = 0.5
+    loss.norm_noise_ramp = 0.01  # As shares of the run: 10,000 and 20,000 of a million steps.
+    loss.motion_burn_in = 0.02
+    loss.weights = ConfigDict()  # As applied. The released code lists most of them halved.
+    loss.weights.rgb = 2.0
+    loss.weights.ssim = 3.0
+    loss.weights.depth_consistency = 0.0
+    loss.weights.depth_smoothing = 0.002
+    loss.weights.rotation_cycle = 0.002
+    loss.weights.translation_cycle = 0.1
+    loss.weights.motion_smoothing = 2.0
+    loss.weights.motion_sparsity = 0.4
+    loss.weights.depth_variance = 0.0
+    return config
+
+
+def use_cityscapes(config: ConfigDict) -> ConfigDict:
+    """Points a config at Cityscapes."""
+    config.data.name = config.eval.protocol = "cityscapes"
+    config.data.frame_gap = 2  # It is filmed at 17 frames a second; KITTI at 10.
+    return config
+
+
+def use_street(config: ConfigDict) -> ConfigDict:
+    """Points a config at the rendered street, and scores it when training ends."""
+    config.data.name = config.eval.protocol = "street"
+    config.data.scenes = 64
+    config.data.height, config.data.width, config.data.max_zoom = 64, 192, 1.0
+    config.model.encoder.weights = ""
+    config.train.evaluate_at_end = True
+    return config

@@ -1,0 +1,18 @@
+"""The default recipe from scratch on a rendered street. It needs no download.
+
+python run_train.py --config=configs/demo.py
+"""
+
+from ml_collections import ConfigDict
+
+from depth_motion.configs import base
+
+
+def get_config() -> ConfigDict:
+    config = base.use_street(base.recipe())
+    config.data.echo = 1
+    config.metres.camera_height = 1.5
+    config.model.encoder.kind, config.model.encoder.frozen = "small", False
+    config.loss.weights.upright, config.loss.weights.depth_consistency = 0.15, 0.0
+    config.train.num_steps, config.train.learning_rate = 1_500, 3e-3
+    return config

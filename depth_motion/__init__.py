@@ -1,0 +1,28 @@
+"""Depth, camera motion and object motion, learned from video. docs/python.md shows the API."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from depth_motion.errors import UserError
+
+if TYPE_CHECKING:
+    from depth_motion.evaluation.evaluator import evaluate
+    from depth_motion.inference.predictor import load
+    from depth_motion.settings import get_config
+    from depth_motion.training.loop import train
+
+__all__ = ["UserError", "evaluate", "get_config", "load", "train"]
+
+# Imported on first use, so that `--help` and a mistyped flag do not wait for JAX.
+_HOMES = {
+    "evaluate": "evaluation.evaluator",
+    "get_config": "settings",
+    "load": "inference.predictor",
+    "train": "training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Datasets: their layouts on disk, preparation through tfds, and the input pipeline."""

@@ -1,0 +1,124 @@
+"""Training examples of consecutive frames, drawn from a prepared dataset."""
+
+import bisect
+import dataclasses
+import itertools
+from collections import defaultdict
+
+import cv2
+import numpy as np
+
+from depth_motion.data import transforms
+from depth_motion.data.datasets import Frames
+from depth_motion.data.pipeline import Example
+from depth_motion.data.runs import Run
+from depth_motion.data.sources import Frame
+from depth_motion.errors import UserError
+from depth_motion.geometry import cameras
+from depth_motion.ops.resize import Size
+
+
+@dataclasses.dataclass(frozen=True)
+class ClipSpec:
+    """What an example holds, and how it is augmented."""
+
+    size: Size
+    fields: tuple[str, ...]
+    outer_frames: bool  # Whether the frames before and after the pair come too.
+    frame_gap: int = 1
+    flip: bool = True
+    colour_jitter: float = 0.0
+
+
+class Clips:
+    """Every pair of frames, `frame_gap` apart, that lies within one run."""
+
+    def __init__(self, frames: Frames, spec: ClipSpec) -> None:
+        self._frames, self._spec = frames, spec
+        spans = _stereo_spans(frames.runs) if "baseline" in spec.fields else None
+        spans = [(run, 0) for run in frames.runs] if spans is None else spans
+        self._spans = [(run, offset) for run, offset in spans if run.length > spec.frame_gap]
+        self._ends = list(itertools.accumulate(r.length - spec.frame_gap for r, _ in self._spans))
+        if not self._spans:
+            both = " from both stereo cameras" if "baseline" in spec.fields else ""
+            raise UserError(
+                f"The data has no two consecutive frames{both} that differ. Depth is learned "
+                "from a camera that moves; a still camera or unrelated photos cannot teach it."
+            )
+
+    def __len__(self) -> int:
+        return self._ends[-1]
+
+    def __call__(self, index: int, rng: np.random.Generator) -> Example:
+        """One example. All its frames get the same crop, flip and change of colour."""
+        spec, gap = self._spec, self._spec.frame_gap
+        span = bisect.bisect_right(self._ends, index)
+        run, partner_offset = self._spans[span]
+        first = run.start + index - (self._ends[span - 1] if span else 0)
+        records = [first, first + gap]
+        outer = [first - gap, first + 2 * gap]
+        exists = [run.start <= record < run.start + run.length for record in outer]
+        if spec.outer_frames:  # One that does not exist is a copy, which `has_outer` masks.
+            records += np.where(exists, outer, records).tolist()
+        if "baseline" in spec.fields:
+            records += [record + partner_offset for record in records[:2]]
+
+        frames = [self._frames[record] for record in records]
+        stored = frames[0]["image"].shape[:2]
+        if "intrinsics" not in spec.fields:
+            frames[0]["intrinsics"] = guess_stored_intrinsics(frames[0])
+        view = transforms.random_view(rng, stored, spec.size, spec.flip)
+        frames = [transforms.apply_view(frame, view) for frame in frames]
+        images = [frame["image"] for frame in frames]
+        if spec.colour_jitter:
+            curve = transforms.random_tone_curve(rng, spec.colour_jitter)
+            images = [cv2.LUT(image, curve) for image in images]
+
+        example = {
+            "pair": np.stack(images[:2]),
+            "intrinsics": frames[0]["intrinsics"],
+            "video": np.array(run.video, np.int32),
+            "flipped": np.array(view.flip),
+        }
+        if spec.outer_frames:
+            example |= {"outer": np.stack(images[2:4]), "has_outer": np.array(exists)}
+        if "baseline" in spec.fields:
+            example |= {"stereo": np.stack(images[-2:]), "baseline": frames[0]["baseline"]}
+        if "travel" in spec.fields:
+            example["travel"] = gap * (frames[0]["travel"] + frames[1]["travel"]) / 2
+        if "mask" in spec.fields:
+            example["mask"] = np.stack([frame["mask"] for frame in frames[:2]])
+        return example
+
+
+def blank_clip(spec: ClipSpec) -> Example:
+    """An example of black frames, made as real ones are."""
+    frame = {"image": np.zeros((*spec.size, 3), np.uint8), "mask": np.zeros(spec.size, bool)}
+    numbers = {"baseline": np.float32(0.5), "travel": np.float32(1)}
+    camera = {"intrinsics": cameras.guess_intrinsics(spec.size), "source_size": np.array(spec.size)}
+    run = Run("blank", 0, 0, 0, spec.frame_gap + 1, stereo_partner="blank")
+    frames = Frames([frame | numbers | camera] * run.length, dict, [run], ["blank"], "blank")
+    return Clips(frames, spec)(0, np.random.default_rng(0))
+
+
+def guess_stored_intrinsics(frame: Frame) -> np.ndarray:
+    """The guess for the frame's source, resized as the frame was."""
+    height, width = frame["source_size"].astype(int)
+    guess = cameras.guess_intrinsics((height, width))
+    return cameras.resize_intrinsics(guess, (height, width), frame["image"].shape[:2])
+
+
+def _stereo_spans(runs: list[Run]) -> list[tuple[Run, int]]:
+    """The parts of runs that the other camera saw too, and how many records away it is."""
+    by_shot = defaultdict(list)
+    for run in runs:
+        by_shot[run.shot].append(run)
+    spans = []
+    for run in runs:
+        for other in by_shot[run.stereo_partner]:
+            first = max(run.first_number, other.first_number)
+            end = min(run.first_number + run.length, other.first_number + other.length)
+            start, other_start = (r.start + first - r.first_number for r in (run, other))
+            shared = dataclasses.replace(run, start=start, first_number=first, length=end - first)
+            spans.append((shared, other_start - start))
+    return spans

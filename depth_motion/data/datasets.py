@@ -1,0 +1,94 @@
+"""The table of datasets, and opening one: prepared on first use, and again when it changes."""
+
+import dataclasses
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from depth_motion.data import cityscapes, footage, kitti, street, triplets
+from depth_motion.data.runs import Run
+from depth_motion.data.sources import Frame, Request, Source
+from depth_motion.errors import UserError, choose
+
+PATH_SETTINGS = ("root", "cache_dir", "splits_dir", "truth_root", "masks_root")
+SOURCES = {
+    "kitti_raw": kitti.SOURCE,
+    "cityscapes": cityscapes.SOURCE,
+    "triplets": triplets.SOURCE,
+    "footage": footage.SOURCE,
+    "street": street.SOURCE,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Frames:
+    """A prepared dataset, read from disk one record at a time."""
+
+    records: Any  # A sequence of stored frames.
+    decode: Callable[[Any], Frame]
+    runs: list[Run]
+    videos: list[str]
+    fingerprint: str
+
+    def __getitem__(self, index: int) -> Frame:
+        return self.decode(self.records[index])
+
+
+def open_frames(
+    settings: Mapping[str, Any], split: str, fields: tuple[str, ...] = (), truth: str = ""
+) -> Frames:
+    """Opens a split of the dataset that the config's `data` section names."""
+    name = settings["name"]
+    source = choose(SOURCES, name, "data.name")
+    default_dir = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
+    data_dir = Path(settings["cache_dir"] or default_dir).expanduser()
+    root = _path(settings["root"]) or data_dir / "downloads/manual" / name
+    if source.on_disk and not root.exists():
+        raise UserError(f"{root} does not exist. {source.help} Or set --config.data.root.")
+    if truth and truth not in source.truths:
+        raise UserError(f"The dataset {name} has no {truth} truth to score against.")
+
+    zoom = 1.0 if truth else settings["max_zoom"]  # Leaves room to crop.
+    size = (round(zoom * settings["height"]), round(zoom * settings["width"]))
+    folders = [_path(settings[key]) for key in ("splits_dir", "truth_root", "masks_root")]
+    request = Request(root, split, tuple(sorted(fields)), truth, size, *folders, settings["scenes"])
+    fingerprint = _fingerprint(source, request, data_dir / "downloads")
+    return _prepare(source, request, f"{name}_{split}_{fingerprint}", data_dir)
+
+
+def _prepare(source: Source, request: Request, name: str, data_dir: Path) -> Frames:
+    import tensorflow_datasets as tfds
+
+    from depth_motion.data.builder import SPLIT, DepthMotionFrames, decode
+
+    tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Nothing of ours is in tfds's bucket.
+    tfds.disable_progress_bar()
+    builder = DepthMotionFrames(source, request, name, data_dir)
+    if not builder.is_prepared():
+        config = tfds.download.DownloadConfig(try_download_gcs=False)
+        builder.download_and_prepare(download_config=config)
+    metadata = builder.info.metadata
+    runs = [Run(**run) for run in metadata["runs"]]
+    return Frames(builder.as_data_source(SPLIT), decode, runs, metadata["videos"], name)
+
+
+def _fingerprint(source: Source, request: Request, downloads: Path) -> str:
+    """A digest of the request and of the name, size and time of every file that it reads."""
+    digest = hashlib.sha256(repr(request).encode())
+    shots = 0
+    for shot in source.shots(request, downloads):
+        shots += 1
+        for path in shot.files:
+            if not path.exists():
+                raise UserError(f"{path} is missing.")
+            status = path.stat()
+            digest.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns}\n"))
+    if not shots:
+        raise UserError(f"{request.root} has no {request.split} data. {source.help}")
+    return digest.hexdigest()[:16]
+
+
+def _path(text: str) -> Path | None:
+    return Path(text).expanduser().absolute() if text else None

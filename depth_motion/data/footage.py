@@ -1,0 +1,45 @@
+"""A user's own videos and folders of frames, with no calibration."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from depth_motion.data import sources
+from depth_motion.data.sources import Frame, Request, Shot, Source
+from depth_motion.io import files, images, video
+
+
+def shots(request: Request, downloads: Path) -> Iterator[Shot]:
+    """One shot for each video file and for each folder of pictures under the root."""
+    del downloads
+    if request.root.is_file():
+        yield Shot(request.root.name, [request.root], _video_readers(request.root))
+        return
+    for parent, children, _ in os.walk(request.root):
+        children[:] = sorted(name for name in children if not name.startswith("."))
+        folder = Path(parent)
+        for path in files.list_files(folder, video.SUFFIXES):
+            yield Shot(str(path.relative_to(request.root)), [path], _video_readers(path))
+        paths = files.list_files(folder, images.SUFFIXES)
+        masks = [sources.mask_path(request, path) for path in paths if "mask" in request.fields]
+        if paths:
+            readers = [functools.partial(_read, paths, masks, n) for n in range(len(paths))]
+            yield Shot(str(folder.relative_to(request.root.parent)), paths + masks, readers)
+
+
+def _read(paths: list[Path], masks: list[Path], number: int) -> Frame:
+    frame = {"image": images.read_image(paths[number]), "number": number}
+    return frame | ({"mask": sources.read_mask(masks[number])} if masks else {})
+
+
+def _video_readers(path: Path) -> Iterator[Callable[[], Frame]]:
+    for number, (image, _) in enumerate(video.read_video(path)):
+        yield functools.partial(dict, image=image, number=number)
+
+
+SOURCE = Source(
+    shots,
+    help="It should be a video, or a folder of numbered frames or of videos.",
+    unedited=True,
+)

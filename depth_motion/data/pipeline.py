@@ -1,0 +1,30 @@
+"""The Grain input pipeline. Batch k is a pure function of the seed and k."""
+
+import os
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+Example = dict[str, np.ndarray]
+
+
+class Examples(Protocol):
+    """A method's training examples."""
+
+    def __len__(self) -> int: ...
+
+    def __call__(self, index: int, rng: np.random.Generator) -> Example:
+        """Builds and augments one example, drawing only from `rng`."""
+
+
+def batches(
+    examples: Examples, batch_size: int, seed: int, start: int = 0, threads: int | None = None
+) -> Iterator[Example]:
+    """Endless shuffled batches, from number `start` on, built ahead by background threads."""
+    import grain
+
+    dataset = grain.MapDataset.range(len(examples)).seed(seed).shuffle().repeat()
+    dataset = dataset.random_map(examples).batch(batch_size)[start:]
+    threads = min(os.cpu_count() or 1, 8) if threads is None else threads
+    return iter(dataset.to_iter_dataset(grain.ReadOptions(threads, 2 * threads)))

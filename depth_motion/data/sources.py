@@ -1,0 +1,73 @@
+"""What a dataset's reader provides: shots of frames, read only when they are wanted."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool
+
+from depth_motion.errors import UserError
+from depth_motion.io import images
+
+# One frame, at its source's size. docs/data.md describes the fields. "image" and "number" are
+# always there; a jump in the numbers ends a run of consecutive frames.
+Frame = dict[str, Any]
+
+SNIPPET = 5  # Frames over which a trajectory is scored, starting at each scored frame.
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """Which part of a dataset to read."""
+
+    root: Path
+    split: str  # "train" or "test".
+    fields: tuple[str, ...] = ()  # Wanted beside the image.
+    truth: str = ""  # The kind of true depth, when the frames are for scoring.
+    size: tuple[int, int] = (128, 416)  # At which images are stored.
+    splits_dir: Path | None = None
+    truth_root: Path | None = None
+    masks_root: Path | None = None
+    scenes: int = 0  # How many to render.
+
+
+@dataclasses.dataclass(frozen=True)
+class Shot:
+    """Frames of one camera, in the order of time."""
+
+    name: str
+    files: list[Path]  # Everything that the frames are read from, to notice changes.
+    readers: Iterable[Callable[[], Frame]]  # They may be called from several threads.
+    video: str = ""  # Shots with the same value share intrinsics. By default, the name.
+    stereo_partner: str = ""  # The name of the other camera's shot.
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A dataset's layout on disk."""
+
+    shots: Callable[[Request, Path], Iterator[Shot]]  # Also takes a folder for downloads.
+    help: str  # What to download and how to lay it out.
+    truths: tuple[str, ...] = ()
+    on_disk: bool = True
+    unedited: bool = False  # Whether shots may hold cuts and slow stretches.
+
+
+def with_snippets(scored: Iterable[int], available: Iterable[int]) -> list[int]:
+    """The numbers of the scored frames and of those that follow each, where they exist."""
+    wanted = {number + offset for number in scored for offset in range(SNIPPET)}
+    return sorted(wanted.intersection(available))
+
+
+def mask_path(request: Request, image: Path) -> Path:
+    """Masks lie under their own root, in the same tree as the images."""
+    if request.masks_root is None:
+        raise UserError("This config trains with masks: set --config.data.masks_root.")
+    return (request.masks_root / image.relative_to(request.root)).with_suffix(".png")
+
+
+def read_mask(path: Path) -> Bool[np.ndarray, "h w"]:
+    """Any value but zero marks something that may move."""
+    return np.atleast_3d(images.read_values(path))[..., :3].any(-1)

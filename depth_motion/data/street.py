@@ -1,0 +1,39 @@
+"""Rendered streets with moving cars: a dataset that needs no download and has exact truth."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+from depth_motion.data import raycast
+from depth_motion.data.sources import SNIPPET, Frame, Request, Shot, Source
+
+_TEST_SCENES = 16
+
+
+def shots(request: Request, downloads: Path) -> Iterator[Shot]:
+    """Short drives, each through its own street. No test street is among the training ones."""
+    del downloads
+    is_test = request.split == "test"
+    for index in range(min(request.scenes, _TEST_SCENES) if is_test else request.scenes):
+        street = raycast.random_street(seed=2 * index + is_test)
+        readers = [functools.partial(_render, request, street, time) for time in range(SNIPPET)]
+        yield Shot(f"street_{index}", [], readers, video="street")
+
+
+def _render(request: Request, street: raycast.Street, time: int) -> Frame:
+    size = request.size
+    frame = {
+        "image": raycast.render_image(street, time, size),
+        "number": time,
+        "intrinsics": raycast.street_intrinsics(size),
+        "world_from_camera": street.world_from_camera(time),
+        "travel": street.speed,
+    }
+    if "mask" in request.fields:
+        frame["mask"] = raycast.render_truth(street, time, size)[1].any(-1)
+    if request.truth and time == 0:
+        frame["depth"], frame["object_motion"] = raycast.render_truth(street, time, size)
+    return frame
+
+
+SOURCE = Source(shots, help="Set --config.data.scenes above 0.", truths=("exact",), on_disk=False)

@@ -1,0 +1,82 @@
+"""Resizing, cropping and flipping of a frame together with everything that describes it."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Float, Shaped, UInt8
+
+from depth_motion.data.sources import Frame
+from depth_motion.geometry import cameras
+from depth_motion.io.images import Rgb
+from depth_motion.ops.resize import Size
+
+
+class View(NamedTuple):
+    """A window of a frame, resized to `size` and perhaps mirrored."""
+
+    size: Size
+    window: tuple[int, int, int, int] | None = None  # Top, left, height, width; or everything.
+    flip: bool = False
+
+
+def apply_view(frame: Frame, view: View) -> Frame:
+    """Transforms the image, mask, depth, intrinsics and baseline, where the frame has them."""
+    top, left, height, width = view.window or (0, 0, *frame["image"].shape[:2])
+    result = dict(frame)
+    for key in frame.keys() & {"image", "mask", "depth"}:
+        window = frame[key][top : top + height, left : left + width]
+        # Interpolating sparse depth would invent surfaces between the points and the holes.
+        window = resize_image(window, view.size) if key == "image" else _nearest(window, view.size)
+        result[key] = _mirror(window) if view.flip else window
+    if "intrinsics" in frame:
+        intrinsics = frame["intrinsics"] - np.array([0, 0, left, top], np.float32)
+        intrinsics = cameras.resize_intrinsics(intrinsics, (height, width), view.size)
+        flipped = cameras.flip_intrinsics(intrinsics, view.size[1])
+        result["intrinsics"] = flipped if view.flip else intrinsics
+    if "baseline" in frame and view.flip:
+        result["baseline"] = -frame["baseline"]  # In a mirror, the right camera is on the left.
+    return result
+
+
+def random_view(rng: np.random.Generator, source: Size, size: Size, flip: bool) -> View:
+    """A window whose sides are uniform between `size` and `source`, mirrored half the time."""
+    height, width = rng.integers(size, source, endpoint=True).tolist()
+    top, left = rng.integers((source[0] - height + 1, source[1] - width + 1)).tolist()
+    return View(size, (top, left, height, width), flip and rng.random() < 0.5)
+
+
+def random_tone_curve(rng: np.random.Generator, strength: float) -> UInt8[np.ndarray, "256 1 3"]:
+    """A change of exposure and colour for `cv2.LUT`. It is monotonic and never clips."""
+    gamma = np.exp(strength * (rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, 3)))
+    gain = 1 - strength * rng.uniform(0, 0.5)
+    return np.rint(255 * gain * np.linspace(0, 1, 256)[:, None, None] ** gamma).astype(np.uint8)
+
+
+def resize_image(image: Rgb, size: Size) -> Rgb:
+    """Averages areas when shrinking, and interpolates when enlarging."""
+    if image.shape[:2] == size:
+        return image
+    shrinks = image.shape[0] >= size[0] and image.shape[1] >= size[1]
+    if not shrinks and (image.shape[0] > size[0] or image.shape[1] > size[1]):
+        # OpenCV averages only when both sides shrink, so shrink the one side first.
+        image = resize_image(image, (min(image.shape[0], size[0]), min(image.shape[1], size[1])))
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(image, size[::-1], interpolation=method)
+
+
+def resize_depth(depth: Float[np.ndarray, "h w"], size: Size) -> Float[np.ndarray, "new_h new_w"]:
+    """Resizes dense, positive depth through its inverse, in which planes are linear."""
+    return 1 / cv2.resize(1 / depth, size[::-1], interpolation=cv2.INTER_LINEAR)
+
+
+def _nearest(values: Shaped[np.ndarray, "h w"], size: Size) -> Shaped[np.ndarray, "new_h new_w"]:
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for old, new in zip(values.shape, size, strict=True)
+    )
+    return values[np.ix_(rows, columns)]
+
+
+def _mirror(values: np.ndarray) -> np.ndarray:
+    return cv2.flip(values, 1) if values.ndim == 3 else values[:, ::-1]

@@ -1,0 +1,1 @@
+"""Scoring a trained workdir under a named protocol."""

@@ -1,0 +1,56 @@
+"""Pinhole cameras. Intrinsics are (fx, fy, cx, cy) in pixels, with integer pixel centres."""
+
+from typing import TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from depth_motion.ops.resize import Size
+
+Intrinsics = TypeVar("Intrinsics", Array, np.ndarray)  # [..., 4], on a device or on the host
+
+
+def resize_intrinsics(intrinsics: Intrinsics, old: Size, new: Size) -> Intrinsics:
+    """The same camera after its image is resized."""
+    scale = np.array([new[1] / old[1], new[0] / old[0]] * 2, np.float32)
+    # Resizing fixes the image's corner, which lies half a pixel before the first centre.
+    corner = np.array([0, 0, 0.5, 0.5], np.float32)
+    return (intrinsics + corner) * scale - corner
+
+
+def flip_intrinsics(intrinsics: Intrinsics, width: int) -> Intrinsics:
+    """The camera that sees the mirrored world in the mirrored image."""
+    sign = np.array([1, 1, -1, 1], np.float32)
+    return intrinsics * sign + np.array([0, 0, width - 1, 0], np.float32)
+
+
+def pixel_rays(
+    intrinsics: Float[Array, "n 4"], size: Size
+) -> tuple[Float[Array, "n 1 w"], Float[Array, "n h 1"]]:
+    """The x and y of the point that each pixel sees at depth 1."""
+    fx, fy, cx, cy = _per_image(intrinsics)
+    return (jnp.arange(size[1]) - cx) / fx, (jnp.arange(size[0])[:, None] - cy) / fy
+
+
+def project(
+    x: Float[Array, "n h w"],
+    y: Float[Array, "n h w"],
+    z: Float[Array, "n h w"],
+    intrinsics: Float[Array, "n 4"],
+) -> tuple[Float[Array, "n h w"], Float[Array, "n h w"]]:
+    """The pixel column and row of each point. They mean nothing unless z > 0."""
+    fx, fy, cx, cy = _per_image(intrinsics)
+    z = jnp.where(jnp.abs(z) > 1e-6, z, 1e-6)
+    return fx * x / z + cx, fy * y / z + cy
+
+
+def _per_image(intrinsics: Float[Array, "n 4"]) -> list[Float[Array, "n 1 1"]]:
+    return [intrinsics[:, i, None, None] for i in range(4)]
+
+
+def guess_intrinsics(size: Size) -> Float[np.ndarray, "4"]:
+    """An ordinary lens with square pixels, from which unknown intrinsics are learned."""
+    height, width = size
+    focal = (height + width) / 2
+    return np.array([focal, focal, (width - 1) / 2, (height - 1) / 2], np.float32)

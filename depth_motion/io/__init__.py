@@ -1,0 +1,1 @@
+"""File formats. Each reader turns a bad file into an error that names it."""

@@ -1,0 +1,73 @@
+"""Pictures, as uint8 RGB arrays."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from jaxtyping import Shaped, UInt8
+from PIL import Image, ImageOps
+
+from depth_motion.errors import UserError
+from depth_motion.io import files
+
+Rgb = UInt8[np.ndarray, "h w 3"]
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
+MAX_PIXELS = 80_000_000
+
+
+def read_image(path: Path) -> Rgb:
+    """Reads any ordinary picture upright: grey, palette, with alpha or 16 bits."""
+    with files.reading(path, SyntaxError, Image.DecompressionBombError), Image.open(path) as file:
+        check_size(file.height, file.width, path)
+        picture = ImageOps.exif_transpose(file)
+        # Pillow's own conversion would clip 16-bit grey instead of scaling it.
+        if picture.mode.startswith("I"):
+            return as_rgb(np.asarray(picture).astype(np.uint16))
+        return np.asarray(picture.convert("RGB"))
+
+
+def read_values(path: Path) -> Shaped[np.ndarray, "h w *c"]:
+    """Reads a picture that holds numbers, such as depth or a mask, without converting them."""
+    with files.reading(path, SyntaxError, Image.DecompressionBombError), Image.open(path) as file:
+        check_size(file.height, file.width, path)
+        return np.asarray(file)
+
+
+def write_image(path: Path, image: Rgb) -> None:
+    """Writes the format that the suffix names."""
+    with files.replacing(path) as partial:
+        Image.fromarray(image).save(partial, compress_level=1)
+
+
+def as_rgb(image: Shaped[np.ndarray, "h w *c"]) -> Rgb:
+    """Accepts uint8, uint16 or floats in 0-1, with 1, 3 or 4 channels."""
+    image = np.atleast_3d(image)
+    if image.ndim != 3 or image.shape[2] not in (1, 3, 4):
+        raise UserError(f"An image must be height x width x 1, 3 or 4; this is {image.shape}.")
+    if image.dtype == np.uint16:
+        image = (image >> 8).astype(np.uint8)
+    elif image.dtype != np.uint8:
+        if not (image.min() >= -0.001 and image.max() <= 1.001):
+            raise UserError(f"An image of {image.dtype} must lie in 0-1; pass uint8 for 0-255.")
+        image = np.rint(255 * image.clip(0, 1)).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(image[..., :3], (*image.shape[:2], 3)))
+
+
+def check_size(height: int, width: int, source: Path) -> None:
+    """Refuses a picture that is too large, from its header alone."""
+    if height * width > MAX_PIXELS:
+        limit = MAX_PIXELS // 10**6
+        raise UserError(f"{source} is {width}x{height}, over the limit of {limit} megapixels.")
+
+
+def encode_jpeg(image: Rgb) -> bytes:
+    """Nearly lossless, and quicker to decode than PNG."""
+    full_chroma = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    options = [cv2.IMWRITE_JPEG_QUALITY, 95, *full_chroma]
+    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def decode_jpeg(data: bytes) -> Rgb:
+    """The inverse of `encode_jpeg`."""
+    return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))

@@ -1,0 +1,45 @@
+"""Colours for depth and motion."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from depth_motion.io.images import Rgb
+
+
+def colour_depth(depth: Float[np.ndarray, "h w"], nearest: float | None = None) -> Rgb:
+    """Near is bright. `nearest` is the depth that saturates; by default, `near_depth`'s."""
+    inverse = np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0)
+    levels = np.clip(255 * inverse * (nearest or near_depth(depth)), 0, 255).astype(np.uint8)
+    return cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
+
+
+def near_depth(depth: Float[np.ndarray, "h w"]) -> float:
+    """The depth that one known pixel in fifty is nearer than."""
+    known = depth[depth > 0]
+    return float(np.quantile(known[:: 1 + known.size // 10_000], 0.02)) if known.size else 1.0
+
+
+def colour_motion(motion: Float[np.ndarray, "h w 3"], speed: float) -> Rgb:
+    """Grey is still. Red, green and blue grow with motion right, down and away, up to `speed`."""
+    return np.clip(128 + 127 * motion / max(speed, 1e-9), 0, 255).astype(np.uint8)
+
+
+def grid(rows: Sequence[Sequence[Rgb]], titles: Sequence[str], size: tuple[int, int]) -> Rgb:
+    """Tiles pictures under column titles, each resized to `size` and framed in white."""
+
+    def heading(title: str) -> Rgb:
+        strip = np.full((24, size[1] + 2, 3), 255, np.uint8)
+        cv2.putText(
+            strip, title, (4, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (0, 0, 0), 1, cv2.LINE_AA
+        )
+        return strip
+
+    def tile(picture: Rgb) -> Rgb:
+        resized = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
+        return np.pad(resized, ((1, 1), (1, 1), (0, 0)), constant_values=255)
+
+    tiles = [[heading(title) for title in titles], *([tile(p) for p in row] for row in rows)]
+    return np.vstack([np.hstack(row) for row in tiles])

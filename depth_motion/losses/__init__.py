@@ -1,0 +1,1 @@
+"""Loss terms: pure functions of arrays that return unweighted scalars."""

@@ -1,0 +1,57 @@
+"""All that the trainer, the evaluator and the predictor know of a method."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Scalar
+
+from depth_motion.data.datasets import Frames
+from depth_motion.data.pipeline import Example, Examples
+from depth_motion.errors import choose
+from depth_motion.io.images import Rgb
+
+Params = dict[str, Any]
+Batch = dict[str, Any]  # Arrays, or lists of them, whose first axis counts examples.
+
+
+class Loss(NamedTuple):
+    """Each scalar is a mean over examples, so that averaging over devices is exact."""
+
+    terms: dict[str, Scalar]  # Already weighted. Training minimises their sum.
+    diagnostics: dict[str, Scalar]
+    snapshot: dict[str, Array]  # What `draw` needs of one example.
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """Pure functions, with a config's settings bound."""
+
+    fields: tuple[str, ...]  # What it needs with each training frame, beside the image.
+    examples: Callable[[Frames], Examples]
+    blank_example: Example  # Has a real example's shapes, for benchmarks and tests.
+    init: Callable[[Array, int], Params]  # From a key and the number of videos.
+    # From parameters, a batch, a key for each example and the run's progress from 0 to 1.
+    loss: Callable[[Params, Batch, Array, Scalar], Loss]
+    # From "image" and perhaps "next_image" and "intrinsics", to the keys in docs/python.md.
+    predict: Callable[[Params, Batch], Batch]
+    draw: Callable[[dict[str, np.ndarray]], dict[str, Rgb]]
+    units: Literal["metres", "relative"] = "relative"
+    load_pretrained: Callable[[Params], Params] = lambda params: params
+    constrain: Callable[[Params], Params] = lambda params: params  # Runs after every update.
+    frozen: tuple[str, ...] = ()  # Top-level parameter groups that do not train.
+    # Adds to a batch what depends only on frozen groups. A batch used twice is encoded once.
+    encode: Callable[[Params, Batch], Batch] = lambda params, batch: batch
+    # A run has collapsed when the running mean of one of these diagnostics is under its floor.
+    floors: Mapping[str, float] = dataclasses.field(default_factory=dict)
+
+
+def compute_dtype(name: str) -> DTypeLike:
+    """The networks' dtype for `config.model.dtype`. A CPU gains nothing from bfloat16."""
+    auto = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+    dtypes = {"auto": auto, "float32": jnp.float32, "bfloat16": jnp.bfloat16}
+    return choose(dtypes, name, "model.dtype")

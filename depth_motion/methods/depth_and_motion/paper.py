@@ -1,0 +1,132 @@
+"""Li, Gordon, Zhao, Casser and Angelova 2020, as published."""
+
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Scalar, ScalarLike
+from ml_collections import ConfigDict
+
+from depth_motion.data.clips import Clips, blank_clip
+from depth_motion.geometry import rigid
+from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype
+from depth_motion.methods.depth_and_motion import common, paper_loss
+from depth_motion.methods.depth_and_motion.common import opposite, to_float, twice, unpair
+from depth_motion.methods.depth_and_motion.paper_loss import Scene
+from depth_motion.models import paper_motion, pretrained
+from depth_motion.models.intrinsics import Intrinsics
+from depth_motion.models.paper_depth import PaperDepthNet
+from depth_motion.ops.resize import max_pool
+
+
+class Networks(nn.Module):
+    """The depth network, the motion network and the intrinsics."""
+
+    config: ConfigDict
+
+    def setup(self) -> None:
+        model, data = self.config.model, self.config.data
+        dtype = compute_dtype(model.dtype)
+        widths = [model.encoder.width << stage for stage in range(4)]
+        self.depth = PaperDepthNet(widths, model.reflect_padding, dtype)
+        self.motion = paper_motion.PaperMotionNet(model.motion_width, dtype)
+        self.intrinsics = Intrinsics(model.intrinsics, (data.height, data.width))
+
+    def __call__(
+        self, batch: Batch, noise: ScalarLike = 0.0, keys: Array | None = None, num_videos: int = 0
+    ) -> Scene:
+        model = self.config.model
+        image = to_float(unpair(batch["pair"]))
+        depth = self.depth(image, noise, keys)
+        frame = jnp.concatenate([image, depth[..., None]], -1) if model.depth_input else image
+        motion = self.motion(jnp.concatenate([frame, opposite(frame)], -1))
+        residual = motion.residual * model.object_motion
+        if model.auto_mask:
+            residual = paper_motion.keep_above_average(residual)
+        if "mask" in batch:
+            residual *= _dilate(unpair(batch["mask"]), model.mask_dilation)
+        labels = [twice(batch[key]) if key in batch else None for key in ("video", "flipped")]
+        guess = twice(batch["intrinsics"])
+        intrinsics = self.intrinsics(guess, motion.bottleneck, *labels, num_videos=num_videos)
+        intrinsics = (intrinsics + opposite(intrinsics)) / 2
+        return Scene(image, depth, motion.angles, motion.translation, residual, intrinsics)
+
+
+def build(config: ConfigDict) -> Method:
+    """Binds the config."""
+    spec = common.clip_spec(config, ["mask"] if config.model.use_masks else [], outer_frames=False)
+    networks, blank = Networks(config), blank_clip(spec)
+
+    def init(key: Array, num_videos: int) -> Params:
+        batch = jax.tree.map(lambda x: jnp.asarray(x)[None], blank)
+        return networks.init(key, batch, num_videos=num_videos)["params"]
+
+    return Method(
+        fields=spec.fields,
+        examples=partial(Clips, spec=spec),
+        blank_example=blank,
+        init=init,
+        loss=partial(_loss, networks),
+        predict=partial(_predict, networks),
+        draw=common.draw,
+        load_pretrained=partial(_load_pretrained, config.model.encoder.weights),
+        constrain=_keep_scales_positive,
+        floors=common.FLOORS,
+    )
+
+
+def _loss(networks: Networks, params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+    settings = networks.config.loss
+    noise = settings.norm_noise * _ramp(progress, 0, settings.norm_noise_ramp) ** 2
+    keys = unpair(jax.vmap(jax.random.split)(keys))
+    scene = networks.bind({"params": params})(batch, noise, keys)
+    burn_in = _ramp(progress, settings.motion_burn_in / 2, settings.motion_burn_in)
+    scene = scene._replace(residual=scene.residual * burn_in)
+    if settings.normalise_scale:
+        scene = paper_loss.normalise_scale(scene)
+    wrap_around = not settings.weights.motion_sparsity
+    terms = paper_loss.terms(scene, settings.levels, settings.sparsity, wrap_around)
+    warp = paper_loss.compare(scene).warp
+    return Loss(
+        common.weighted(terms, settings.weights),
+        common.diagnostics(scene.depth, warp, scene.intrinsics),
+        common.snapshot(scene.image, scene.depth, scene.translation, scene.residual, warp),
+    )
+
+
+def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
+    networks = networks.bind({"params": params})
+    if "next_image" not in batch:
+        return {"depth": networks.depth(to_float(batch["image"]))}
+    pair = jnp.stack([batch["image"], batch["next_image"]], 1)
+    scene = networks({"pair": pair, "intrinsics": batch["intrinsics"]})
+    scene = jax.tree.map(lambda x: x[: len(pair)], scene)
+    rotation = rigid.rotation_from_angles(scene.angles)
+    return {
+        "depth": scene.depth,
+        "next_from_current": rigid.transform_matrix(rotation, scene.translation),
+        "object_motion": scene.residual,
+        "intrinsics": scene.intrinsics,
+    }
+
+
+def _load_pretrained(source: str, params: Params) -> Params:
+    if not source:
+        return params
+    encoder = pretrained.import_resnet(source, params["depth"]["encoder"], fold_statistics=False)
+    return {**params, "depth": {**params["depth"], "encoder": encoder}}
+
+
+def _keep_scales_positive(params: Params) -> Params:
+    names = ("rotation_scale", "translation_scale")
+    scales = {name: jnp.maximum(params["motion"][name], paper_motion.MIN_SCALE) for name in names}
+    return {**params, "motion": params["motion"] | scales}
+
+
+def _ramp(progress: Scalar, start: float, end: float) -> Scalar:
+    return jnp.clip((progress - start) / (end - start), 0, 1) if end else jnp.ones(())
+
+
+def _dilate(mask: Bool[Array, "n h w"], radius: int) -> Float[Array, "n h w 1"]:
+    return max_pool(mask[..., None].astype(jnp.float32), radius, stride=1)

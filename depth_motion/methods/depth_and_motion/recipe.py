@@ -1,0 +1,107 @@
+"""The default recipe: light heads on a pretrained encoder. docs/method.md explains it."""
+
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Scalar
+from ml_collections import ConfigDict
+
+from depth_motion.data.clips import Clips, blank_clip
+from depth_motion.errors import UserError, choose
+from depth_motion.geometry import alignment, cameras, rigid
+from depth_motion.methods.contract import Batch, Loss, Method, Params
+from depth_motion.methods.depth_and_motion import common, recipe_loss, recipe_networks
+from depth_motion.methods.depth_and_motion.common import to_float
+from depth_motion.methods.depth_and_motion.recipe_networks import Networks, grey
+from depth_motion.models.encoders import import_encoder
+from depth_motion.ops.resize import average_pool
+
+_FIELDS_FOR_METRES = {"none": [], "stereo": ["baseline"], "speed": ["travel"], "camera_height": []}
+
+
+def build(config: ConfigDict) -> Method:
+    """Binds the config."""
+    _check(config)
+    encoder = config.model.encoder
+    extra_fields = choose(_FIELDS_FOR_METRES, config.metres.source, "metres.source")
+    spec = common.clip_spec(config, extra_fields, outer_frames=True)
+    networks, blank = Networks(config), blank_clip(spec)
+
+    def init(key: Array, num_videos: int) -> Params:
+        batch = jax.tree.map(lambda x: jnp.asarray(x)[None], blank)
+        return nn.init(recipe_loss.loss, networks)(key, batch, jnp.zeros(()), num_videos)["params"]
+
+    def load_pretrained(params: Params) -> Params:
+        if not encoder.weights:
+            return params
+        return params | {
+            "encoder": import_encoder(encoder.kind, encoder.weights, params["encoder"])
+        }
+
+    def encode(params: Params, batch: Batch) -> Batch:
+        if not encoder.frozen:
+            return batch
+        pair = batch["pair"]
+        maps = networks.bind({"params": params}).encoder(
+            to_float(pair.reshape(-1, *pair.shape[2:]))
+        )
+        # Half the memory for each batch that is kept for reuse.
+        return batch | {"maps": [x.reshape(-1, 2, *x.shape[1:]).astype(jnp.bfloat16) for x in maps]}
+
+    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+        return recipe_loss.loss(networks.bind({"params": params}), batch, progress)
+
+    return Method(
+        fields=spec.fields,
+        examples=partial(Clips, spec=spec),
+        blank_example=blank,
+        init=init,
+        loss=loss,
+        predict=partial(_predict, networks),
+        draw=common.draw,
+        units="relative" if config.metres.source == "none" else "metres",
+        load_pretrained=load_pretrained,
+        frozen=("encoder",) if encoder.frozen else (),
+        encode=encode,
+        floors=common.FLOORS,
+    )
+
+
+def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
+    config, networks = networks.config, networks.bind({"params": params})
+    image = to_float(batch["image"])
+    structure = networks.structure(image)
+    unit = jnp.ones(len(image)) if config.metres.source == "none" else structure.unit
+    result = {"depth": unit[:, None, None] / structure.inverse_depth}
+    if "next_image" not in batch:
+        return result
+
+    current, following = (average_pool(grey(x), 2) for x in (image, to_float(batch["next_image"])))
+    size = (current.shape[1], current.shape[2])
+    pose, bottleneck = networks.camera_motion(current, following)
+    intrinsics = networks.intrinsics(batch["intrinsics"], bottleneck)
+    camera = cameras.resize_intrinsics(intrinsics, image.shape[1:3], size)
+    depth = 1 / structure.inverse_depth_at(size)
+    pose = alignment.align(current, following, depth, camera, pose, (4, 2, 1), iterations=6)
+    field = jnp.zeros((len(image), 1, 1, 3))
+    if config.model.object_motion:
+        forwards = jnp.ones(len(image))
+        motion = networks.object_motion(structure, current, following, pose, camera, forwards)
+        field = recipe_networks.velocity(motion, pose[1], forwards)
+        field *= recipe_networks.moving(motion)[..., None]
+    return result | {
+        "next_from_current": rigid.transform_matrix(pose[0], pose[1] * unit[:, None]),
+        "object_motion": field * unit[:, None, None, None],
+        "intrinsics": intrinsics,
+    }
+
+
+def _check(config: ConfigDict) -> None:
+    if not set(config.loss.scales) <= {1, 2, 4, 8}:
+        raise UserError(f"config.loss.scales may hold 1, 2, 4 and 8, not {config.loss.scales}.")
+    if config.model.output_stride not in (1, 2, 4):
+        raise UserError("config.model.output_stride must be 1, 2 or 4.")
+    if config.metres.source == "camera_height" and not config.metres.camera_height:
+        raise UserError("Set config.metres.camera_height: the camera's metres above the road.")

@@ -1,0 +1,139 @@
+"""The default recipe's forward pass, which training and prediction share.
+
+Depth is divided by its harmonic mean, frame by frame, and motion is in the same unit.
+"""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.lax import stop_gradient
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from depth_motion.geometry import cameras, rigid
+from depth_motion.geometry.alignment import Grey, Pose
+from depth_motion.geometry.warp import warp_pixels
+from depth_motion.methods.contract import compute_dtype
+from depth_motion.models import heads
+from depth_motion.models.encoders import Encoder
+from depth_motion.models.intrinsics import Intrinsics
+from depth_motion.ops import safe
+from depth_motion.ops.conv import Maps
+from depth_motion.ops.resize import Size, average_pool, resize
+from depth_motion.ops.sampling import sample_bilinear
+
+_MIN_SPEED = 0.01  # Lets things move in front of a camera that stands still.
+
+
+class Structure(NamedTuple):
+    """What one frame shows by itself."""
+
+    inverse_depth: Float[Array, "n h w"]  # With a mean of 1.
+    unit: Float[Array, " n"]  # The length of that unit, in metres if the model was taught them.
+    features: Maps
+    semantics: Maps
+
+    def inverse_depth_at(self, size: Size) -> Float[Array, "n new_h new_w"]:
+        """Inverse depth, enlarged or averaged down."""
+        factor = self.inverse_depth.shape[1] // size[0]
+        return resize(average_pool(self.inverse_depth, max(factor, 1)), size)
+
+
+class Networks(nn.Module):
+    """An encoder, three light heads and the intrinsics."""
+
+    config: ConfigDict
+
+    def setup(self) -> None:
+        model, data = self.config.model, self.config.data
+        dtype, encoder = compute_dtype(model.dtype), model.encoder
+        self.encoder = Encoder(
+            encoder.kind, encoder.width, encoder.layers, encoder.pixels_per_token, dtype
+        )
+        self.depth = heads.DepthHead(3 * model.width, model.width, model.output_stride, dtype)
+        self.pose = heads.PoseHead(model.width // 2)
+        self.motion = heads.MotionHead(model.width)
+        size = (data.height, data.width)
+        self.intrinsics = Intrinsics(model.intrinsics, size, square_pixels=True)
+
+    def structure(
+        self, image: Float[Array, "n h w 3"], maps: list[Maps] | None = None
+    ) -> Structure:
+        """`maps` are the encoder's output, if it is known already."""
+        maps = self.encoder(image) if maps is None else maps
+        inverse_depth, features = self.depth(image, maps)
+        mean = inverse_depth.mean((1, 2))
+        return Structure(inverse_depth / mean[:, None, None], 1 / mean, features, maps[-1])
+
+    def camera_motion(self, earlier: Grey, later: Grey) -> tuple[Pose, Float[Array, "n c"]]:
+        """From half-size frames: the motion forwards in time, and the features behind it."""
+        motion = self.pose(average_pool(earlier, 2), average_pool(later, 2))
+        return (rigid.rotation_from_angles(motion.angles), motion.translation), motion.bottleneck
+
+    def object_motion(
+        self,
+        structure: Structure,
+        image: Grey,
+        other: Grey,
+        other_from_image: Pose,
+        intrinsics: Float[Array, "n 4"],
+        direction: Float[Array, " n"],
+    ) -> heads.ObjectMotion:
+        """From half-size frames and their intrinsics. `direction` is 1 if `other` is later, or -1."""
+        small, small_other = average_pool(image, 2), average_pool(other, 2)
+        size = (small.shape[1], small.shape[2])
+        intrinsics = cameras.resize_intrinsics(intrinsics, image.shape[1:], size)
+        inverse_depth = structure.inverse_depth_at(size)
+        cues = _cues(small, small_other, inverse_depth, other_from_image, intrinsics, direction)
+        return self.motion(structure.semantics, structure.features, stop_gradient(cues))
+
+
+def grey(image: Float[Array, "*shape 3"]) -> Float[Array, "*shape"]:
+    """The mean of the channels."""
+    return safe.channel_sum(image) / 3
+
+
+def speed(translation: Float[Array, "*batch 3"]) -> Float[Array, "*batch"]:
+    """The camera's speed, in which object motion is measured."""
+    return jnp.sqrt(safe.squared_norm(translation) + _MIN_SPEED**2)
+
+
+def velocity(
+    motion: heads.ObjectMotion, translation: Float[Array, "n 3"], direction: Float[Array, " n"]
+) -> Float[Array, "n h w 3"]:
+    """What each pixel's own translation is, if it moves: the camera's travel plus its drift."""
+    translation = stop_gradient(translation)
+    signed_speed = direction * speed(translation)
+    return signed_speed[:, None, None, None] * motion.drift - translation[:, None, None]
+
+
+def moving(motion: heads.ObjectMotion) -> Float[Array, "n h w"]:
+    """Nearly binary. A part-open gate would let the field make up for errors of depth."""
+    return stop_gradient(jnp.clip(motion.moving_logit + 0.5, 0, 1))
+
+
+def _cues(
+    image: Grey,
+    other: Grey,
+    inverse_depth: Grey,
+    pose: Pose,
+    intrinsics: Float[Array, "n 4"],
+    direction: Float[Array, " n"],
+) -> Float[Array, "n h w 8"]:
+    """How well each pixel is explained as static, and as keeping pace with the camera."""
+    rotation, translation = pose
+
+    def error(translation: Array) -> Grey:
+        warp = warp_pixels(1 / inverse_depth, rotation, translation[:, None, None], intrinsics)
+        return warp.in_view * (sample_bilinear(other, warp.x, warp.y) - image)
+
+    down, across = jnp.gradient(image, axis=(1, 2))
+    texture = jnp.sqrt(down**2 + across**2) + 0.02
+    # Dividing by the texture turns differences of brightness into rough distances in pixels.
+    static, pacing = error(translation) / texture, error(0 * translation) / texture
+    flow = pacing * direction[:, None, None] / texture
+    column = jnp.broadcast_to(jnp.linspace(-1, 1, image.shape[2]), image.shape)
+    cues = [jnp.abs(static), jnp.abs(pacing), (pacing - static) * pacing, flow * across]
+    cues += [flow * down, 5 * texture, jnp.log(inverse_depth) / 2, column]
+    return jnp.tanh(jnp.stack(cues, -1))

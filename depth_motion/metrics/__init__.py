@@ -1,0 +1,1 @@
+"""Scores for one image or one snippet, in NumPy."""

@@ -1,0 +1,1 @@
+"""Flax networks, and the import of their published weights."""

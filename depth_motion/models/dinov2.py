@@ -1,0 +1,74 @@
+"""The DINOv2 vision transformer (Oquab et al. 2024) as an image encoder."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from depth_motion.ops.conv import Maps, space_to_depth
+from depth_motion.ops.resize import resize
+
+PATCH = 14
+_TRAINED_GRID = 37  # Patches along each side of the images that the position table was made for.
+_HEAD_WIDTH = 64
+Tokens = Float[Array, "n tokens width"]
+
+
+class Block(nn.Module):
+    """Self-attention and an MLP, each behind a layer norm and scaled per channel."""
+
+    @nn.compact
+    def __call__(self, x: Tokens) -> tuple[Tokens, Tokens]:
+        n, count, width = x.shape
+
+        def dense(y: Array, features: int, name: str) -> Array:
+            flat = nn.Dense(features, dtype=x.dtype, name=name)(y.reshape(n * count, -1))
+            return flat.reshape(n, count, features)
+
+        def normalised(name: str) -> Tokens:
+            return nn.LayerNorm(epsilon=1e-6, dtype=x.dtype, name=name)(x)
+
+        def gain(name: str) -> Array:
+            return self.param(name, nn.initializers.constant(0.1), (width,)).astype(x.dtype)
+
+        heads = dense(normalised("norm1"), 3 * width, "qkv").reshape(n, count, 3, -1, _HEAD_WIDTH)
+        attended = jax.nn.dot_product_attention(heads[:, :, 0], heads[:, :, 1], heads[:, :, 2])
+        x += gain("gain1") * dense(attended, width, "projection")
+        hidden = nn.gelu(dense(normalised("norm2"), 4 * width, "fc1"), approximate=False)
+        x += gain("gain2") * dense(hidden, width, "fc2")
+        return x, x
+
+
+class DinoV2(nn.Module):
+    """Returns one map, a pixel for each 14x14 patch, that joins the outputs of `layers`."""
+
+    layers: Sequence[int] = (8, 12)  # Counted from 1. Blocks after the last are not built.
+    width: int = 384
+
+    @nn.compact
+    def __call__(self, images: Maps) -> list[Maps]:
+        patches = space_to_depth(images, PATCH)
+        n, rows, columns, _ = patches.shape
+        x = nn.Dense(self.width, dtype=images.dtype, name="embedding")(patches)
+
+        small = nn.initializers.normal(0.02)
+        table = self.param("positions", small, (1, _TRAINED_GRID, _TRAINED_GRID, self.width))
+        x += resize(table, (rows, columns), "cubic").astype(x.dtype)
+        class_token = self.param("class_token", small, (self.width,)).astype(x.dtype)
+        class_tokens = jnp.broadcast_to(class_token, (n, 1, self.width))
+        x = jnp.concatenate([class_tokens, x.reshape(n, -1, self.width)], 1)
+
+        # A CPU compiles one block instead of twelve; a GPU wants them unrolled into one graph.
+        stack = nn.scan(
+            Block,
+            variable_axes={"params": 0},
+            split_rngs={"params": True},
+            length=max(self.layers),
+            unroll=1 if jax.default_backend() == "cpu" else max(self.layers),
+        )
+        _, outputs = stack(name="blocks")(x)
+        final_norm = nn.LayerNorm(epsilon=1e-6, dtype=x.dtype, name="norm")
+        chosen = [final_norm(outputs[layer - 1, :, 1:]) for layer in self.layers]
+        return [jnp.concatenate(chosen, -1).reshape(n, rows, columns, -1)]

@@ -1,0 +1,128 @@
+"""Convolutions that equal `lax`'s, in whichever form the backend runs fastest.
+
+cuDNN needs no help. XLA's CPU convolution is slow on small maps, when transposed and in its
+kernel gradient, so there each of these becomes a matrix product or a plain convolution.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+Maps = Float[Array, "n h w c"]
+Kernel = Float[Array, "kh kw c_in c_out"]
+# "SAME" puts an odd extra pixel at the bottom and right; "SYMMETRIC" pads as PyTorch models do.
+Padding = Literal["SAME", "SYMMETRIC", "VALID"]
+
+_MAX_ROWS_FOR_MATMUL = 4
+
+
+def conv2d(x: Maps, kernel: Kernel, stride: int = 1, padding: Padding = "SAME") -> Maps:
+    """Cross-correlates `x` with `kernel`, padding with zeros."""
+    window = kernel.shape[:2]
+    if padding == "SYMMETRIC":
+        pads: Sequence[tuple[int, int]] = [(size // 2, size // 2) for size in window]
+    else:
+        pads = lax.padtype_to_pads(x.shape[1:3], window, (stride, stride), padding)
+    return _conv(x, kernel, stride, pads)
+
+
+def conv_transpose2d(x: Maps, kernel: Float[Array, "3 3 c_in c_out"]) -> Maps:
+    """Doubles the size: input i and tap k go to output 2i + k, and the overhang is dropped."""
+    # Output 2i + phase reads inputs i - 1 and i through taps phase + 2 and phase, so all four
+    # phases together are one 2x2 convolution. Tap 3 does not exist and is zero.
+    c_in, c_out = kernel.shape[2:]
+    taps = jnp.pad(kernel, ((0, 1), (0, 1), (0, 0), (0, 0))).reshape(2, 2, 2, 2, c_in, c_out)
+    phases = taps[::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, c_in, 4 * c_out)
+    return depth_to_space(_conv(x, phases, 1, [(1, 0), (1, 0)]), 2)
+
+
+def space_to_depth(x: Maps, block: int) -> Maps:
+    """Turns each block x block cell into one pixel, channels ordered (row, column, channel)."""
+    n, h, w, c = x.shape
+    cells = x.reshape(n, h // block, block, w // block, block * c)
+    return cells.swapaxes(2, 3).reshape(n, h // block, w // block, block * block * c)
+
+
+def depth_to_space(x: Maps, block: int) -> Maps:
+    """The inverse of `space_to_depth`."""
+    n, h, w, c = x.shape
+    cells = x.reshape(n, h, w, block, c // block)
+    return cells.swapaxes(2, 3).reshape(n, h * block, w * block, c // block**2)
+
+
+def _conv(x: Maps, kernel: Kernel, stride: int, pads: Sequence[tuple[int, int]]) -> Maps:
+    if jax.default_backend() != "cpu":
+        return _lax_conv(x, kernel, stride, pads)
+    x = jnp.pad(x, ((0, 0), *pads, (0, 0)))
+    rows = (x.shape[1] - kernel.shape[0]) // stride + 1
+    if kernel.shape[:2] == (1, 1) or rows <= _MAX_ROWS_FOR_MATMUL:
+        return _conv_as_matmul(x, kernel, stride)
+    if stride > 1:
+        x, kernel = _fold_stride(x, kernel, stride)
+    return _valid_conv(x, kernel)
+
+
+def _lax_conv(x: Maps, kernel: Kernel, stride: int, pads: Sequence[tuple[int, int]] | str) -> Maps:
+    layout = ("NHWC", "HWIO", "NHWC")
+    return lax.conv_general_dilated(x, kernel, (stride, stride), pads, dimension_numbers=layout)
+
+
+def _conv_as_matmul(x: Maps, kernel: Kernel, stride: int) -> Maps:
+    kh, kw, _, c_out = kernel.shape
+    n, h, w, c = x.shape
+    patches = [
+        lax.slice(x, (0, i, j, 0), (n, h - kh + i + 1, w - kw + j + 1, c), (1, stride, stride, 1))
+        for i in range(kh)
+        for j in range(kw)
+    ]
+    matrix = jnp.concatenate(patches, -1).reshape(-1, kh * kw * c)
+    return (matrix @ kernel.reshape(-1, c_out)).reshape(*patches[0].shape[:3], c_out)
+
+
+def _fold_stride(x: Maps, kernel: Kernel, stride: int) -> tuple[Maps, Kernel]:
+    """Moves the stride into the channels, which leaves an equal convolution of stride 1."""
+    taps = [-(-size // stride) for size in kernel.shape[:2]]
+    x_pads, kernel_pads = [], []
+    for size, window, count in zip(x.shape[1:3], kernel.shape[:2], taps, strict=True):
+        x_pads.append((0, ((size - window) // stride + count) * stride - size, 0))
+        kernel_pads.append((0, count * stride - window))
+    x = lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *x_pads, (0, 0, 0)])
+    kernel = jnp.pad(kernel, [*kernel_pads, (0, 0), (0, 0)])
+    c_out = kernel.shape[-1]
+    kernel = space_to_depth(kernel.reshape(1, *kernel.shape[:2], -1), stride)
+    return space_to_depth(x, stride), kernel.reshape(*taps, -1, c_out)
+
+
+@jax.custom_vjp
+def _valid_conv(x: Maps, kernel: Kernel) -> Maps:
+    return _lax_conv(x, kernel, 1, "VALID")
+
+
+def _valid_conv_forward(x: Maps, kernel: Kernel) -> tuple[Maps, tuple[Maps, Kernel]]:
+    return _valid_conv(x, kernel), (x, kernel)
+
+
+def _valid_conv_backward(saved: tuple[Maps, Kernel], grad: Maps) -> tuple[Maps, Kernel]:
+    x, kernel = saved
+    kh, kw, c_in, c_out = kernel.shape
+    full = [(kh - 1, kh - 1), (kw - 1, kw - 1)]
+    x_grad = _lax_conv(grad, kernel[::-1, ::-1].swapaxes(2, 3), 1, full)
+
+    # Row shifts of the input times column shifts of the gradient give every tap in one product,
+    # from kh + kw copies instead of kh * kw. One sample at a time keeps the copies in cache.
+    def add_sample(total: Array, sample: tuple[Array, Array]) -> tuple[Array, None]:
+        inputs, outputs = sample
+        rows = [inputs[i : i + outputs.shape[0]] for i in range(kh)]
+        columns = [jnp.pad(outputs, ((0, 0), (j, kw - 1 - j), (0, 0))) for j in range(kw)]
+        left, right = jnp.concatenate(rows, -1), jnp.concatenate(columns, -1)
+        return total + jnp.einsum("hwi,hwo->io", left, right), None
+
+    taps, _ = lax.scan(add_sample, jnp.zeros((kh * c_in, kw * c_out), x.dtype), (x, grad))
+    return x_grad, taps.reshape(kh, c_in, kw, c_out).swapaxes(1, 2)
+
+
+_valid_conv.defvjp(_valid_conv_forward, _valid_conv_backward)

@@ -1,0 +1,66 @@
+"""Resizing and pooling of feature maps."""
+
+from typing import Literal
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+Size = tuple[int, int]  # height, width
+
+
+def resize(
+    x: Float[Array, "n h w *c"],
+    size: Size,
+    method: Literal["linear", "cubic"] = "linear",
+    align_corners: bool = False,
+) -> Float[Array, "n new_h new_w *c"]:
+    """Interpolates as PyTorch does, so that imported weights see what they were trained on.
+
+    There is no anti-aliasing: shrink by more than two with `average_pool`.
+    """
+    for axis, length in enumerate(size, start=1):
+        if x.shape[axis] != length:
+            weights = _interpolation_matrix(x.shape[axis], length, method, align_corners)
+            x = jnp.tensordot(x, weights.astype(x.dtype), (axis, 0), precision="highest")
+            x = jnp.moveaxis(x, -1, axis)
+    return x
+
+
+def average_pool(x: Float[Array, "n h w *c"], factor: int) -> Float[Array, "n low_h low_w *c"]:
+    """Averages factor x factor cells. Both sides must be divisible by `factor`."""
+    n, h, w, *channels = x.shape
+    # As sums of slices, rows first, this is several times faster on a CPU than a reduction.
+    first, *rest = jnp.unstack(x.reshape(n, h // factor, factor, w, *channels), axis=2)
+    rows = sum(rest, first).reshape(n, h // factor, w // factor, factor, *channels)
+    first, *rest = jnp.unstack(rows, axis=3)
+    return sum(rest, first) / factor**2
+
+
+def max_pool(
+    x: Float[Array, "n h w c"], radius: int, stride: int
+) -> Float[Array, "n new_h new_w c"]:
+    """The maximum within `radius` pixels, padded equally on every side."""
+    window, pads = 2 * radius + 1, ((0, 0), (radius, radius), (radius, radius), (0, 0))
+    strides = (1, stride, stride, 1)
+    return lax.reduce_window(x, -jnp.inf, lax.max, (1, window, window, 1), strides, pads)
+
+
+def _interpolation_matrix(
+    old: int, new: int, method: str, align_corners: bool
+) -> Float[np.ndarray, "old new"]:
+    if align_corners:
+        positions = np.linspace(0, old - 1, new)
+    else:
+        positions = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.floor(positions).astype(int) + np.arange(-1, 3)[:, None]
+    d = np.abs(taps - positions)
+    if method == "linear":
+        weights = np.maximum(1 - d, 0)
+    else:
+        a = -0.75  # Keys's kernel; jax.image uses -0.5.
+        weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d**2 + 1, a * (d - 1) * (d - 2) ** 2)
+    matrix = np.zeros((old, new), np.float32)
+    np.add.at(matrix, (taps.clip(0, old - 1), np.arange(new)), weights)
+    return matrix

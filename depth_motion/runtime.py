@@ -1,0 +1,32 @@
+"""Process-wide settings that make JAX faster."""
+
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
+
+
+def prepare() -> None:
+    """Call before the first JAX computation; later it does no harm, but less good."""
+    _keep_freed_memory()
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "depth_motion/xla"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def _keep_freed_memory() -> None:
+    """XLA's CPU backend allocates its scratch space anew for every call.
+
+    By default glibc hands such large blocks back to the kernel, and faulting their pages in
+    again can take as long as the arithmetic.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, -1)
+        mallopt(_M_ARENA_MAX, 1)  # Only the main arena can hold blocks over 64 MiB.

@@ -1,0 +1,1 @@
+"""The one trainer, which knows no method by name."""

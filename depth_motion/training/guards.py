@@ -1,0 +1,33 @@
+"""Stops runs that have gone wrong from passing for good ones."""
+
+from collections.abc import Mapping
+
+from absl import logging
+
+from depth_motion.errors import UserError
+
+_MAX_SKIPPED_IN_A_ROW = 10
+
+
+def count_skipped(in_a_row: int, step: int, skipped: bool) -> int:
+    """Reports a step that was not finite, and gives up after too many in a row."""
+    if not skipped:
+        return 0
+    logging.warning("Step %d had a loss or gradient that is not finite, and was skipped.", step)
+    if in_a_row + 1 >= min(_MAX_SKIPPED_IN_A_ROW, max(step, 2)):
+        raise UserError(
+            f"The loss or its gradient was not finite for {in_a_row + 1} steps in a row, up to "
+            f"step {step}. No checkpoint holds them. Try a lower config.train.learning_rate."
+        )
+    return in_a_row + 1
+
+
+def collapse(health: Mapping[str, float], floors: Mapping[str, float]) -> str | None:
+    """A description of the collapse, if a diagnostic is under its floor."""
+    for name, floor in floors.items():
+        if health[name] < floor:
+            return (
+                f"Training has collapsed: {name} is {health[name]:.3g}, under {floor}. Check that "
+                "the camera moves, or try another seed or a lower learning rate."
+            )
+    return None

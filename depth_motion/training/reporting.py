@@ -1,0 +1,57 @@
+"""The progress bar and TensorBoard."""
+
+import collections
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from tensorboardX import SummaryWriter
+from tqdm.auto import tqdm
+
+from depth_motion.io.images import Rgb
+
+_BAR = "Training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+
+
+class Reporter:
+    """Averages scalars between reports."""
+
+    def __init__(self, folder: Path, step: int, progress: float) -> None:
+        # Purging hides what a killed run logged after its last checkpoint.
+        self._writer = SummaryWriter(str(folder), purge_step=step + 1)
+        self._bar = tqdm(total=1.0, initial=progress, bar_format=_BAR, disable=None, smoothing=0)
+        self._sums: dict[str, float] = collections.defaultdict(float)
+        self._count, self._since = 0, time.monotonic()
+
+    def add(self, scalars: Mapping[str, float], progress: float) -> None:
+        """Takes one step's scalars."""
+        self._count += 1
+        for name, value in scalars.items():
+            self._sums[name] += float(value)
+        self._bar.update(max(progress - self._bar.n, 0))
+
+    def flush(self, step: int) -> None:
+        """Writes the means since the last report."""
+        if not self._count:
+            return
+        means = {name: total / self._count for name, total in self._sums.items()}
+        rate = self._count / (time.monotonic() - self._since)
+        means |= {"steps_per_second": rate, "input_wait_share": means.pop("input_wait") * rate}
+        for name, value in means.items():
+            self._writer.add_scalar(name, value, step)
+        summary = f"step {step}, loss {means['loss']:.4f}, {rate:.1f} steps/s"
+        self._bar.set_postfix_str(summary)
+        if self._bar.disable:  # A log file gets lines instead of a bar.
+            print(summary, flush=True)
+        self._sums.clear()
+        self._count, self._since = 0, time.monotonic()
+
+    def show(self, step: int, panels: Mapping[str, Rgb]) -> None:
+        """Writes pictures."""
+        for name, panel in panels.items():
+            self._writer.add_image(name, panel, step, dataformats="HWC")
+
+    def close(self) -> None:
+        """Ends the bar and completes the event file."""
+        self._bar.close()
+        self._writer.close()
