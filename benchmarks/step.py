@@ -20,8 +20,8 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from depth_motion import methods, runtime, settings
-from depth_motion.cli import parse_overrides
+from benchmarks import parse_with_config
+from depth_motion import methods, runtime
 from depth_motion.methods.contract import Batch, Method, Params, compute_dtype
 from depth_motion.training import parallel
 from depth_motion.training.step import initial_state, train_step
@@ -106,14 +106,11 @@ def report_training(method: Method, config: ConfigDict) -> None:
     flops += count_flops(jax.make_jaxpr(method.encode)(frozen, batch).jaxpr) / echo
     peak = matrix_rate(config)
     print(f"compile       {encode_first + step_first - encode_seconds - step_seconds:.1f} s")
-    print(
-        f"step          {1e3 * seconds:.2f} ms = update {1e3 * step_seconds:.2f} + encode {1e3 * encode_seconds:.2f} / {echo}"
-    )
+    parts = f"update {1e3 * step_seconds:.2f} + encode {1e3 * encode_seconds:.2f} / {echo}"
+    print(f"step          {1e3 * seconds:.2f} ms = {parts}")
     print(f"throughput    {pairs / seconds:.1f} pairs/s, {2 * pairs / seconds:.1f} frames/s")
     print(f"arithmetic    {flops / 1e9:.1f} GFLOP a step, {flops / seconds / 1e9:.0f} GFLOP/s")
-    print(
-        f"matrix rate   {peak / 1e9:.0f} GFLOP/s, of which the step gets {flops / seconds / peak:.0%}"
-    )
+    print(f"matrix rate   {peak / 1e9:.0f} GFLOP/s; the step gets {flops / seconds / peak:.1%}")
 
 
 def report_prediction(method: Method, config: ConfigDict) -> None:
@@ -129,10 +126,8 @@ def report_prediction(method: Method, config: ConfigDict) -> None:
 def main() -> None:
     """Parses the flags and prints the report."""
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--config", default="kitti")
     parser.add_argument("--only", choices=("training", "prediction"))
-    flags, rest = parser.parse_known_args()
-    config = settings.override(settings.get_config(flags.config), parse_overrides(rest))
+    flags, config = parse_with_config(parser)
     runtime.prepare()
     jax.config.update("jax_enable_compilation_cache", False)
     method, device = methods.build(config), jax.local_devices()[0]

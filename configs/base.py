@@ -76,6 +76,8 @@ def recipe() -> ConfigDict:
     loss.driving = True  # Whether the camera looks along a road, level or at `camera_pitch`.
     loss.camera_pitch = 0.0  # Radians, downwards.
     loss.sparsity = "sqrt"  # Or l1.
+    loss.evidence_margin = 0.008  # The photometric error that motion must save to be believed.
+    loss.moving_weight = 4.0  # Of evidence for motion, against evidence for standing still.
     loss.motion_learns_from = 0.15  # As a share of the run.
     loss.motion_acts_from = 0.25
     loss.weights = ConfigDict()

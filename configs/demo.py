@@ -14,5 +14,6 @@ def get_config() -> ConfigDict:
     config.metres.camera_height = 1.5
     config.model.encoder.kind, config.model.encoder.frozen = "small", False
     config.loss.weights.upright, config.loss.weights.depth_consistency = 0.15, 0.0
+    config.loss.evidence_margin, config.loss.moving_weight = 0.003, 8.0  # Renders have no noise.
     config.train.num_steps, config.train.learning_rate = 1_500, 3e-3
     return config

@@ -11,10 +11,12 @@ from depth_motion.configs import base
 def get_config() -> ConfigDict:
     config = base.use_street(base.paper())
     config.data.height, config.data.width = 32, 96
-    config.model.encoder.width, config.model.motion_width = 16, 2
-    config.loss.levels, config.loss.normalise_scale = 3, True
+    config.model.encoder.width, config.model.motion_width = 8, 4
+    config.loss.weights.depth_variance = (
+        1e-4  # Keeps depth from going flat before motion is learned.
+    )
     config.loss.norm_noise, config.loss.norm_noise_ramp, config.loss.motion_burn_in = 0.1, 0.5, 0.8
-    config.train.num_steps, config.train.batch_size = 2_000, 4
+    config.train.num_steps, config.train.batch_size, config.train.adam_b2 = 2_500, 2, 0.99
     config.train.learning_rate, config.train.schedule, config.train.warm_up = 1e-3, "cosine", 0.03
     config.train.collapse_grace_steps = 1_000
     return config

@@ -13,7 +13,7 @@ def prepare() -> None:
     _keep_freed_memory()
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "depth_motion/xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

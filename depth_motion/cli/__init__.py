@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     flags, rest = parser.parse_known_args(arguments)
     try:
         overrides = parse_overrides(rest)
-        _quieten_libraries()
+        quieten_libraries()
         flags.run(flags, overrides)
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
@@ -53,7 +53,8 @@ def parse_overrides(words: list[str]) -> dict[str, str]:
     return overrides
 
 
-def _quieten_libraries() -> None:
+def quieten_libraries() -> None:
+    """Leaves only the warnings and errors of libraries that log through absl."""
     from absl import flags, logging
 
     flags.FLAGS.mark_as_parsed()  # Grain and Orbax read absl flags, all at their defaults.

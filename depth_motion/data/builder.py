@@ -24,7 +24,7 @@ _NUMBERS = {"source_size": (2,), "intrinsics": (4,), "baseline": (), "travel": (
 _ARRAYS = ("mask", "depth", "object_motion", "world_from_camera")
 
 
-class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):  # type: ignore[misc]
+class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):
     """Frames resized for training, with any truth at its own size."""
 
     VERSION = tfds.core.Version("1.0.0")

@@ -1,18 +1,23 @@
 """The table of datasets, and opening one: prepared on first use, and again when it changes."""
 
+import contextlib
 import dataclasses
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import filelock
+from absl import logging
 
 from depth_motion.data import cityscapes, footage, kitti, street, triplets
 from depth_motion.data.runs import Run
 from depth_motion.data.sources import Frame, Request, Source
 from depth_motion.errors import UserError, choose
 
-PATH_SETTINGS = ("root", "cache_dir", "splits_dir", "truth_root", "masks_root")
+_FOLDER_SETTINGS = ("splits_dir", "truth_root", "masks_root")
+PATH_SETTINGS = ("root", "cache_dir", *_FOLDER_SETTINGS)
 SOURCES = {
     "kitti_raw": kitti.SOURCE,
     "cityscapes": cityscapes.SOURCE,
@@ -44,16 +49,22 @@ def open_frames(
     source = choose(SOURCES, name, "data.name")
     default_dir = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
     data_dir = Path(settings["cache_dir"] or default_dir).expanduser()
-    root = _path(settings["root"]) or data_dir / "downloads/manual" / name
+    root = _path(settings["root"]) or _default_root(source, name, data_dir)
     if source.on_disk and not root.exists():
         raise UserError(f"{root} does not exist. {source.help} Or set --config.data.root.")
+    if split not in ("train", "test"):
+        raise UserError(f"config.eval.split is {split!r}; choose from train, test.")
     if truth and truth not in source.truths:
         raise UserError(f"The dataset {name} has no {truth} truth to score against.")
 
     zoom = 1.0 if truth else settings["max_zoom"]  # Leaves room to crop.
     size = (round(zoom * settings["height"]), round(zoom * settings["width"]))
-    folders = [_path(settings[key]) for key in ("splits_dir", "truth_root", "masks_root")]
-    request = Request(root, split, tuple(sorted(fields)), truth, size, *folders, settings["scenes"])
+    folders: dict[str, Any] = {key: _path(settings[key]) for key in _FOLDER_SETTINGS}
+    for key, folder in folders.items():
+        if folder and not folder.is_dir():
+            raise UserError(f"config.data.{key} is {folder}, which is not a folder.")
+    wanted = tuple(sorted(fields))
+    request = Request(root, split, wanted, truth, size, scenes=settings["scenes"], **folders)
     fingerprint = _fingerprint(source, request, data_dir / "downloads")
     return _prepare(source, request, f"{name}_{split}_{fingerprint}", data_dir)
 
@@ -64,11 +75,13 @@ def _prepare(source: Source, request: Request, name: str, data_dir: Path) -> Fra
     from depth_motion.data.builder import SPLIT, DepthMotionFrames, decode
 
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Nothing of ours is in tfds's bucket.
-    tfds.disable_progress_bar()
-    builder = DepthMotionFrames(source, request, name, data_dir)
-    if not builder.is_prepared():
-        config = tfds.download.DownloadConfig(try_download_gcs=False)
-        builder.download_and_prepare(download_config=config)
+    tfds.disable_progress_bar()  # The builder shows its own.
+    # Runs that start together on the same data wait for one of them to prepare it.
+    with filelock.FileLock(data_dir / f".locks/{name}"), _quiet():
+        builder = DepthMotionFrames(source, request, name, data_dir)
+        if not builder.is_prepared():
+            config = tfds.download.DownloadConfig(try_download_gcs=False)
+            builder.download_and_prepare(download_config=config)
     metadata = builder.info.metadata
     runs = [Run(**run) for run in metadata["runs"]]
     return Frames(builder.as_data_source(SPLIT), decode, runs, metadata["videos"], name)
@@ -90,5 +103,25 @@ def _fingerprint(source: Source, request: Request, downloads: Path) -> str:
     return digest.hexdigest()[:16]
 
 
+def _default_root(source: Source, name: str, data_dir: Path) -> Path:
+    """tfds's folder for manual downloads, or a folder with the dataset's name inside it."""
+    if source.on_disk and not source.truths:
+        raise UserError(f"Set --config.data.root. {source.help}")
+    manual = data_dir / "downloads/manual"
+    return manual / name if (manual / name).exists() else manual
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """tfds announces downloads that do not happen, and warns of every new dataset."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity(logging.ERROR)
+    try:
+        with contextlib.redirect_stdout(None):
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
 def _path(text: str) -> Path | None:
-    return Path(text).expanduser().absolute() if text else None
+    return Path(text).expanduser().resolve() if text else None

@@ -12,7 +12,8 @@ from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images
 
 _TEST_DRIVES_BY_DATE = {
-    "2011_09_26": (2, 9, 13, 20, 23, 27, 29, 36, 46, 48, 52, 56, 59, 64, 84, 86, 93, 96, 101, 106, 117),
+    "2011_09_26": (2, 9, 13, 20, 23, 27, 29, 36, 46, 48, 52, 56, 59, 64, 84, 86, 93, 96, 101,
+                   106, 117),
     "2011_09_28": (2,),
     "2011_09_29": (71,),
     "2011_09_30": (16, 18, 27),
@@ -29,21 +30,27 @@ _STANDSTILL = 0.05  # Metres a frame.
 
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     """Both colour cameras for training; the left one for scoring."""
-    listed: dict[str, set[int]] = defaultdict(set)
-    if request.split == "test":
+    is_test = request.split == "test"
+    drives = [
+        drive for drive in _find_drives(request.root) if (drive.name in TEST_DRIVES) == is_test
+    ]
+    if not request.truth:
+        static_lists = (
+            list(request.splits_dir.glob("static_frames.txt")) if request.splits_dir else []
+        )
+        static = _read_list(static_lists[0]) if static_lists else defaultdict(set)
+        for drive in drives:
+            yield from _training_shots(request, drive, static[drive.name], static_lists)
+    elif is_test and drives:
         listed = _read_list(lists.locate("test_files_eigen.txt", request.splits_dir, downloads))
-    elif request.splits_dir and not request.truth:
-        listed = _read_list(request.splits_dir / "static_frames.txt")
-    for drive in _find_drives(request.root):
-        if (drive.name in TEST_DRIVES) != (request.split == "test"):
-            continue
-        if request.truth:
-            yield _scoring_shot(request, drive, listed.get(drive.name))
-        else:
-            yield from _training_shots(request, drive, static=listed[drive.name])
+        yield from (_scoring_shot(request, drive, listed[drive.name]) for drive in drives)
+    else:
+        yield from (_scoring_shot(request, drive, None) for drive in drives)
 
 
-def _training_shots(request: Request, drive: Path, static: set[int]) -> Iterator[Shot]:
+def _training_shots(
+    request: Request, drive: Path, static: set[int], static_lists: list[Path]
+) -> Iterator[Shot]:
     has_oxts = (drive / "oxts").exists()
     if "travel" in request.fields and not has_oxts:
         raise UserError(f"Scale from speed needs {drive / 'oxts'}, which is missing.")
@@ -52,7 +59,7 @@ def _training_shots(request: Request, drive: Path, static: set[int]) -> Iterator
         rig = kitti_rig.read_rig(drive.parent, camera)
         period = kitti_rig.frame_period(drive) if "travel" in request.fields else 0.1
         for number, path in paths.items():
-            known = {"intrinsics": rig.intrinsics, "baseline": rig.baseline}
+            known: Frame = {"intrinsics": rig.intrinsics, "baseline": rig.baseline}
             if has_oxts:
                 known["travel"] = kitti_rig.speed(drive, number) * period
             if number not in static and known.get("travel", _STANDSTILL) >= _STANDSTILL:
@@ -60,10 +67,9 @@ def _training_shots(request: Request, drive: Path, static: set[int]) -> Iterator
 
     for camera, other in ((_LEFT, _RIGHT), (_RIGHT, _LEFT)):
         paths = _numbered(drive / camera / "data", images.SUFFIXES)
-        watched = [*paths.values(), *_small_files(drive)]
+        watched = [*paths.values(), *_small_files(drive), *static_lists]
         if "mask" in request.fields:
             watched += [sources.mask_path(request, path) for path in paths.values()]
-        watched += [request.splits_dir / "static_frames.txt"] if request.splits_dir else []
         name, partner = f"{drive.name}/{camera}", f"{drive.name}/{other}"
         if paths:
             yield Shot(name, watched, readers(camera, paths), stereo_partner=partner)

@@ -91,7 +91,7 @@ def render_image(street: Street, time: int, size: tuple[int, int]) -> UInt8[np.n
     fine = (2 * size[0], 2 * size[1])
     hits = _cast(street, time, fine)
     x, y, z = hits.point
-    u, v = np.where(hits.axis == 0, z, x), np.where(hits.axis == 1, z, y)
+    u, v = np.where([hits.axis == 0, hits.axis == 1], z, [x, y])
     # Detail finer than a pixel would flicker from frame to frame, so it fades out.
     footprint = np.maximum(*(np.hypot(*np.gradient(coordinate)) for coordinate in (u, v)))
     shade = np.ones(fine, np.float32)

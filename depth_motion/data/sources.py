@@ -70,4 +70,4 @@ def mask_path(request: Request, image: Path) -> Path:
 
 def read_mask(path: Path) -> Bool[np.ndarray, "h w"]:
     """Any value but zero marks something that may move."""
-    return np.atleast_3d(images.read_values(path))[..., :3].any(-1)
+    return np.atleast_3d(images.read_values(path))[..., :3].max(-1) > 0

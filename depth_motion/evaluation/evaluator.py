@@ -77,7 +77,7 @@ def score_split(predictor: Predictor) -> tuple[dict[str, Any], images.Rgb]:
             "cap": protocol.cap, "scaling": "median per image, except in the row unscaled",
         },
         "images": len(everything),
-        "images_in_split": split == "test" and protocol.test_size or len(everything),
+        "images_in_split": (split == "test" and protocol.test_size) or len(everything),
         "scores": _average(everything),
         "by_shot": {shot: {"images": len(s), **_average(s)} for shot, s in by_shot.items()},
     }  # fmt: skip

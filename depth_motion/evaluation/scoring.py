@@ -32,8 +32,9 @@ def score_image(frame: Frame, result: Example, protocol: Protocol, in_metres: bo
     if "object_motion" in frame:
         true_motion = frame["object_motion"][valid]
         moving = true_motion.any(-1)
-        if moving.any():
-            scores["moving_pixels"] = depth_errors(rows["median_scaled"][moving], true[moving])
+        for name, part in (("static_pixels", ~moving), ("moving_pixels", moving)):
+            if part.any():
+                scores[name] = depth_errors(rows["median_scaled"][part], true[part])
         if "object_motion" in result:
             field, speed = scale * result["object_motion"][valid], float(frame["travel"])
             scores["motion"] = motion_metrics.object_motion_errors(

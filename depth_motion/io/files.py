@@ -13,13 +13,14 @@ from depth_motion.errors import UserError
 @contextlib.contextmanager
 def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Reports a failure to open or parse `path` as the user's error."""
+    unreadable: tuple[type[Exception], ...] = (OSError, ValueError, *faults)
     try:
         yield
     except FileNotFoundError as error:
         raise UserError(f"{path} is missing.") from error
     except KeyError as error:
         raise UserError(f"{path} lacks the entry {error}.") from error
-    except (OSError, ValueError, *faults) as error:
+    except unreadable as error:
         raise UserError(f"Cannot read {path}: {error}") from error
 
 

@@ -27,7 +27,7 @@ def colour_motion(motion: Float[np.ndarray, "h w 3"], speed: float) -> Rgb:
     return np.clip(128 + 127 * motion / max(speed, 1e-9), 0, 255).astype(np.uint8)
 
 
-def grid(rows: Sequence[Sequence[Rgb]], titles: Sequence[str], size: tuple[int, int]) -> Rgb:
+def grid(rows: Sequence[Sequence[Rgb]], titles: Sequence[str], size: tuple[int, ...]) -> Rgb:
     """Tiles pictures under column titles, each resized to `size` and framed in white."""
 
     def heading(title: str) -> Rgb:

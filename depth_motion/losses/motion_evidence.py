@@ -21,8 +21,6 @@ SIDEWAYS_SPEEDS = (-0.5, -0.25, 0.0, 0.25, 0.5)  # As shares of the camera's spe
 _GROUND_SLACK = (
     0.6  # Real roads dip, so a static point may have this share of the plane's parallax.
 )
-_MARGIN = 0.008  # The photometric error that motion must save.
-_MOVING_WEIGHT = 4.0  # Only part of an object gives evidence; the rest looks static either way.
 
 
 class Evidence(NamedTuple):
@@ -40,8 +38,12 @@ def weigh(
     translations: Float[Array, "sides n 3"],
     signed_speeds: Float[Array, "sides n"],
     cell: int,
+    margin: float,
 ) -> Evidence:
-    """Compares the explanations. `signed_speeds` is negative towards an earlier neighbour."""
+    """Compares the explanations in cells of `cell` pixels. Motion must save `margin` of error.
+
+    `signed_speeds` is the camera's speed, negative towards an earlier neighbour.
+    """
     farthest = jnp.maximum(_GROUND_SLACK * ground_inverse_depth, 1e-3)
     predicted = jnp.maximum(inverse_depth, farthest)
     static = [farthest, (farthest + predicted) / 2, predicted, 1.3 * predicted]
@@ -56,15 +58,21 @@ def weigh(
     moves = jnp.stack([translations] * len(static) + [s * sideways for s in SIDEWAYS_SPEEDS])
     errors = jax.lax.stop_gradient(jax.vmap(cell_errors)(inverses, moves))
     as_static, as_moving = errors[: len(static)].min(0), errors[len(static) :].min(0)
-    strength = (as_static - as_moving - _MARGIN) / (as_static + as_moving + 0.02)
+    strength = (as_static - as_moving - margin) / (as_static + as_moving + 0.02)
     return Evidence(strength, jnp.array(SIDEWAYS_SPEEDS)[errors[len(static) :].argmin(0)])
 
 
 def evidence_loss(
-    evidence: Evidence, moving_logit: Cells, drift: Float[Array, "n rows columns 3"]
+    evidence: Evidence,
+    moving_logit: Cells,
+    drift: Float[Array, "n rows columns 3"],
+    moving_weight: float,
 ) -> Scalar:
-    """Cross-entropy weighted by the evidence, and the error of the velocity where things move."""
-    moving = _MOVING_WEIGHT * jnp.maximum(evidence.strength, 0)
+    """Cross-entropy weighted by the evidence, and the error of the velocity where things move.
+
+    Only part of an object gives evidence, so that part counts `moving_weight` times.
+    """
+    moving = moving_weight * jnp.maximum(evidence.strength, 0)
     static = jnp.maximum(-evidence.strength, 0)
     gate = moving * jax.nn.softplus(-moving_logit) + static * jax.nn.softplus(moving_logit)
     target = evidence.sideways[..., None] * jnp.array([1.0, 0.0, 0.0])

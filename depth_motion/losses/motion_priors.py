@@ -11,7 +11,7 @@ Field = Float[Array, "n h w 3"]
 
 
 def normalise(residual: Field, total: Field) -> Field:
-    """Object motion relative to the whole translation, so that shrinking the scene gains nothing."""
+    """Object motion relative to the whole translation, so that the scene's scale drops out."""
     mean_square = safe.squared_norm(total).mean((1, 2))
     return residual / jnp.sqrt(mean_square + 1e-12)[:, None, None, None]
 

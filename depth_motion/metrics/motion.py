@@ -7,8 +7,6 @@ from jaxtyping import Bool, Float
 
 Field = Float[np.ndarray, "pixels 3"]
 
-_MOVING_SHARE_OF_CAMERA_SPEED = 1 / 3
-
 
 def trajectory_error(
     next_from_current: Float[np.ndarray, "steps 4 4"],
@@ -26,12 +24,19 @@ def trajectory_error(
     return float(np.sqrt(np.mean(np.sum((scale * predicted - true) ** 2, -1))))
 
 
+def is_moving(
+    field: Float[np.ndarray, "*pixels 3"], camera_speed: float
+) -> Bool[np.ndarray, "*pixels"]:
+    """Where a field is faster than a third of the camera."""
+    return np.linalg.norm(field, axis=-1) > camera_speed / 3
+
+
 def object_motion_errors(
     predicted: Field, true: Field, moving: Bool[np.ndarray, " pixels"], camera_speed: float
 ) -> dict[str, float]:
-    """End-point errors in metres a frame, and the overlap of what is said to move with what does."""
+    """End-point errors in metres a frame, and the overlap of predicted and true moving pixels."""
     error = np.linalg.norm(predicted - true, axis=-1)
-    detected = np.linalg.norm(predicted, axis=-1) > _MOVING_SHARE_OF_CAMERA_SPEED * camera_speed
+    detected = is_moving(predicted, camera_speed)
     scores = {}
     if moving.any():
         scores["motion_error_moving"] = float(error[moving].mean())

@@ -31,7 +31,7 @@ class PaperDepthNet(nn.Module):
         encoder = ResNet(self.widths, norm=norm, shortcut_norm=False, name="encoder")
         *skips, x = encoder((2 * images - 1).astype(self.dtype))
         for level in range(1, 6):
-            width = self.widths[-1] >> level
+            width = max(self.widths[-1] >> level, 16)  # Fewer channels could all die.
             x = nn.relu(Conv(width, transpose=True, name=f"up{level}")(x))
             if skips:
                 x = jnp.concatenate([x, skips.pop()], -1)

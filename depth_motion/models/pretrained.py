@@ -25,7 +25,7 @@ class Tensors:
 
         self.source = source
         try:
-            self._left = load_file(_locate(source))
+            self._left = load_file(locate(source))
         except (SafetensorError, OSError) as error:
             raise UserError(f"Cannot read weights from {source}: {error}") from error
 
@@ -129,7 +129,8 @@ def _torch_name(*path: str) -> str:
     return re.sub(r"_(?=\d)", ".", ".".join(path))
 
 
-def _locate(source: str) -> Path:
+def locate(source: str) -> Path:
+    """The file itself, or the hub's file of that model, downloaded once."""
     if source.endswith(".safetensors"):
         return Path(source).expanduser()
     from huggingface_hub import hf_hub_download

@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-Size = tuple[int, int]  # height, width
+Size = tuple[int, ...]  # (height, width), typed loosely so that a slice of a shape fits.
 
 
 def resize(

@@ -14,7 +14,7 @@ def count_skipped(in_a_row: int, step: int, skipped: bool) -> int:
     if not skipped:
         return 0
     logging.warning("Step %d had a loss or gradient that is not finite, and was skipped.", step)
-    if in_a_row + 1 >= min(_MAX_SKIPPED_IN_A_ROW, max(step, 2)):
+    if in_a_row + 1 >= min(_MAX_SKIPPED_IN_A_ROW, step):
         raise UserError(
             f"The loss or its gradient was not finite for {in_a_row + 1} steps in a row, up to "
             f"step {step}. No checkpoint holds them. Try a lower config.train.learning_rate."

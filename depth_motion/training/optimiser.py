@@ -25,7 +25,7 @@ def direction(train: ConfigDict) -> optax.GradientTransformation:
 
 def learning_rate(train: ConfigDict, progress: Scalar) -> Scalar:
     """A linear warm-up into a constant or a cosine."""
-    shapes = {"constant": 1.0, "cosine": (1 + jnp.cos(jnp.pi * progress)) / 2}
+    shapes = {"constant": jnp.ones(()), "cosine": (1 + jnp.cos(jnp.pi * progress)) / 2}
     warm_up = 0.01 + progress / train.warm_up if train.warm_up else 1.0
     return train.learning_rate * jnp.minimum(
         warm_up, choose(shapes, train.schedule, "train.schedule")

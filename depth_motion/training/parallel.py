@@ -56,7 +56,7 @@ class Devices:
         )
 
     def step(self, step: Callable[[T, Batch, Any], tuple[T, Any, Any]]) -> Any:
-        """Maps (state, batch, progress) -> (state, scalars, snapshot), reusing the state's memory."""
+        """Maps (state, batch, progress) -> (state, scalars, snapshot), in the state's memory."""
         return jax.pmap(
             step,
             _AXIS,

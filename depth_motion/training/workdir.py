@@ -12,6 +12,7 @@ import orbax.checkpoint as ocp
 from ml_collections import ConfigDict
 
 from depth_motion import settings
+from depth_motion.data.datasets import PATH_SETTINGS
 from depth_motion.errors import UserError
 from depth_motion.io import checkpoints
 from depth_motion.methods.contract import Method, Params
@@ -19,9 +20,9 @@ from depth_motion.training.step import State, fresh_state, split_frozen
 
 # What may differ between the processes of one run. All else would make it another run.
 _MAY_CHANGE = (
-    "train.", "eval.", "model.dtype", "model.encoder.weights",
-    "data.root", "data.cache_dir", "data.splits_dir", "data.truth_root", "data.masks_root",
-)  # fmt: skip
+    *("train.", "eval.", "model.dtype", "model.encoder.weights"),
+    *(f"data.{key}" for key in PATH_SETTINGS),
+)
 
 
 @contextlib.contextmanager

@@ -46,9 +46,11 @@ class Networks(nn.Module):
             residual = paper_motion.keep_above_average(residual)
         if "mask" in batch:
             residual *= _dilate(unpair(batch["mask"]), model.mask_dilation)
-        labels = [twice(batch[key]) if key in batch else None for key in ("video", "flipped")]
+        video, flipped = (
+            twice(batch[key]) if key in batch else None for key in ("video", "flipped")
+        )
         guess = twice(batch["intrinsics"])
-        intrinsics = self.intrinsics(guess, motion.bottleneck, *labels, num_videos=num_videos)
+        intrinsics = self.intrinsics(guess, motion.bottleneck, video, flipped, num_videos)
         intrinsics = (intrinsics + opposite(intrinsics)) / 2
         return Scene(image, depth, motion.angles, motion.translation, residual, intrinsics)
 

@@ -86,7 +86,7 @@ def loss(networks: Networks, batch: Batch, progress: Scalar, num_videos: int = 0
         residuals, terms = _object_motion(networks, clip, ground, progress)
     terms |= _depth_terms(clip, ground, residuals, settings, progress)
     if config.metres.source != "none":
-        terms |= _scale_terms(clip, batch, ground, config.metres)
+        terms |= scale_terms(clip, batch, ground, config.metres)
 
     warp, inverse_depth = clip.warp_to_opposite(2, residuals[0]), clip.structure.inverse_depth
     diagnostics = common.diagnostics(1 / inverse_depth, warp, clip.intrinsics)
@@ -173,14 +173,23 @@ def _object_motion(
     signed_speeds = clip.directions * recipe_networks.speed(translations)
     plane = resize(ground.inverse_depth, clip.size(2))
     evidence = motion_evidence.weigh(
-        views, inverse_depth, plane, rotations, translations, signed_speeds, cell=4
+        views,
+        inverse_depth,
+        plane,
+        rotations,
+        translations,
+        signed_speeds,
+        cell=4,
+        margin=settings.evidence_margin,
     )
     velocities = jax.vmap(recipe_networks.velocity, (None, 0, 0))(
         motion, clip.translations, clip.directions
     )
 
     terms = _motion_priors(clip, motion, velocities[0], settings.sparsity)
-    terms["motion_evidence"] = motion_evidence.evidence_loss(evidence, *motion)
+    terms["motion_evidence"] = motion_evidence.evidence_loss(
+        evidence, *motion, settings.moving_weight
+    )
     # The field starts to learn once depth is roughly right, and to act once it has learned.
     terms = {name: term * (progress >= settings.motion_learns_from) for name, term in terms.items()}
     moving = recipe_networks.moving(motion) * (progress >= settings.motion_acts_from)
@@ -209,7 +218,7 @@ def _motion_priors(
     }
 
 
-def _scale_terms(clip: Clip, batch: Batch, ground: Ground, metres: ConfigDict) -> dict[str, Scalar]:
+def scale_terms(clip: Clip, batch: Batch, ground: Ground, metres: ConfigDict) -> dict[str, Scalar]:
     """Teaches the length of each frame's unit from one known length."""
     unit = clip.structure.unit
     if metres.source == "stereo":

@@ -80,7 +80,7 @@ class Networks(nn.Module):
         intrinsics: Float[Array, "n 4"],
         direction: Float[Array, " n"],
     ) -> heads.ObjectMotion:
-        """From half-size frames and their intrinsics. `direction` is 1 if `other` is later, or -1."""
+        """From half-size frames. `direction` is 1 where `other` is the later one, or else -1."""
         small, small_other = average_pool(image, 2), average_pool(other, 2)
         size = (small.shape[1], small.shape[2])
         intrinsics = cameras.resize_intrinsics(intrinsics, image.shape[1:], size)

@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Two simulated devices, so that every training test runs through real data parallelism.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+
+from absl import flags
+
+import depth_motion
+from depth_motion import runtime
+from tests.helpers import tiny
+
+flags.FLAGS.mark_as_parsed()
+runtime.prepare()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scratch_data_dir(tmp_path_factory):
+    os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))
+
+
+@pytest.fixture(scope="session")
+def workdir(tmp_path_factory, scratch_data_dir):
+    """A tiny model after four steps on the rendered street. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("run")
+    depth_motion.train(tiny(), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Samples of public datasets, which the repository may not hold."""
+    folder = Path(os.environ.get("DEPTH_MOTION_SAMPLES", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip(
+            "no real data: set DEPTH_MOTION_SAMPLES to a folder with kitti_raw/ and splits/"
+        )
+    return folder

@@ -1,0 +1,134 @@
+"""Tiny configs, and small datasets written in their publishers' layouts."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+from depth_motion import get_config, settings
+from depth_motion.data import raycast
+
+REPOSITORY = Path(__file__).parents[1]
+SIZE = (64, 192)
+TINY = {
+    "data.height": 32,
+    "data.width": 64,
+    "data.scenes": 7,
+    "data.echo": 2,
+    "data.echo_pool": 2,
+    "data.colour_jitter": 0.2,
+    "model.width": 4,
+    "model.encoder.kind": "small",
+    "model.encoder.weights": "",
+    "model.encoder.width": 2,
+    "model.encoder.frozen": True,
+    "train.num_steps": 4,
+    "train.evaluate_at_end": False,
+}
+
+
+def configure(name, changes=()):
+    return settings.override(get_config(name), dict(changes))
+
+
+def tiny(changes=(), name="demo"):
+    return settings.override(configure(name, TINY), dict(changes))
+
+
+def flags(changes):
+    return [f"--config.{key}={value}" for key, value in changes.items()]
+
+
+def script(name, *arguments, **environment):
+    """Starts one of the three scripts."""
+    command = [sys.executable, str(REPOSITORY / f"run_{name}.py"), *map(str, arguments)]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(
+        command, stdout=pipe, stderr=pipe, text=True, env=os.environ | environment
+    )
+
+
+def frames(count, seed=0, size=SIZE):
+    street = raycast.random_street(seed)
+    return [raycast.render_image(street, time, size) for time in range(count)]
+
+
+def save(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, str):
+        path.write_text(content)
+    else:
+        Image.fromarray(content).save(path, quality=95)
+    return path
+
+
+def write_video(path, pictures, rotation=0):
+    with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
+        stream = container.add_stream("libx264", rate=10, options={"crf": "5"})
+        stream.height, stream.width = pictures[0].shape[:2]
+        stream.set_display_rotation(rotation)
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture))))
+        container.mux(stream.encode())
+    return path
+
+
+def write_kitti(root, drive=1, count=6, suffix=".png", speeds=None):
+    """The lidar sits 1 m behind the camera and sees one point: (11, -2, -1) in its own axes."""
+    date = root / "2011_09_26"
+    folder = date / f"2011_09_26_drive_{drive:04d}_sync"
+    save(
+        date / "calib_cam_to_cam.txt",
+        "calib_time: 09-Jan-2012 13:57:47\nR_rect_00: 1 0 0 0 1 0 0 0 1\n"
+        "P_rect_02: 100 0 96 0 0 100 32 0 0 0 1 0\nP_rect_03: 100 0 96 -50 0 100 32 0 0 0 1 0\n",
+    )
+    save(date / "calib_velo_to_cam.txt", "R: 0 -1 0 0 0 -1 1 0 0\nT: 0 0 -1\n")
+    save(date / "calib_imu_to_velo.txt", "R: 1 0 0 0 1 0 0 0 1\nT: 0 0 0\n")
+    times = [f"2011-09-26 13:00:{n / 10:012.9f}" for n in range(count)]
+    save(folder / "oxts/timestamps.txt", "\n".join(times))
+    (folder / "velodyne_points/data").mkdir(parents=True)
+    for number, image in enumerate(frames(count, drive)):
+        save(folder / f"image_02/data/{number:010d}{suffix}", image)
+        save(folder / f"image_03/data/{number:010d}{suffix}", 255 - image)
+        oxts = np.zeros(30)
+        oxts[:2] = 49, 8 + number * 1e-5  # Due east, 0.73 m a frame.
+        oxts[8] = speeds[number] if speeds else 7.3
+        save(folder / f"oxts/data/{number:010d}.txt", " ".join(map(str, oxts)))
+    np.float32([11, -2, -1, 0]).tofile(folder / "velodyne_points/data/0000000000.bin")
+    return folder
+
+
+def write_cityscapes(root, split="train", count=6):
+    """Frames of 128x256 with a white bonnet. Every disparity is 5 pixels, which is 8 m."""
+    camera = {
+        "extrinsic": {"baseline": 0.2},
+        "intrinsic": {"fx": 200.0, "fy": 210.0, "u0": 130.0, "v0": 60.0},
+    }
+
+    def path(kind, number, suffix):
+        name = f"ulm_000003_{number:06d}_{kind.removesuffix('_sequence')}{suffix}"
+        return root / kind / split / "ulm" / name
+
+    for number, image in enumerate(frames(count, size=(128, 256)), start=18):
+        image[96:] = 255
+        save(path("leftImg8bit_sequence", number, ".png"), image)
+        save(path("rightImg8bit_sequence", number, ".png"), 255 - image)
+        save(path("vehicle_sequence", number, ".json"), json.dumps({"speed": 8.5}))
+    save(path("camera", 19, ".json"), json.dumps(camera))
+    save(path("disparity", 19, ".png"), np.full((128, 256), 5 * 256 + 1, np.uint16))
+
+
+def write_triplets(root, starts, suffix=".png", camera="100,0,96,0,100,32,0,0,1"):
+    pictures = frames(max(starts) + 3)
+    for start in starts:
+        save(root / f"drive/{start}{suffix}", np.hstack(pictures[start : start + 3]))
+        save(root / f"drive/{start}_cam.txt", camera)
+        mask = np.zeros((SIZE[0], 3 * SIZE[1]), np.uint8)
+        mask[10:20, 10:20] = 3
+        save(root / f"drive/{start}-fseg.png", mask)
+    save(root / "train.txt", "".join(f"drive {start}\n" for start in starts))

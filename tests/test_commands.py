@@ -1,0 +1,73 @@
+import subprocess
+import sys
+
+import pytest
+
+from depth_motion import UserError, cli, get_config, settings
+from tests import helpers
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train --config=kitty", "No config kitty"),
+        ("train --config=kitti --config.data.rot=x", "key data.rot. Did you mean data.root?"),
+        (
+            "train --config=kitti --config.train.num_steps=many",
+            "train.num_steps takes a value like",
+        ),
+        ("train --config=kitti --config.train.batch_size=0", "train.batch_size must be above 0"),
+        ("train --config=kitti --config.data.height=100", "multiples of 32"),
+        ("train --config=kitti --config.metres.source=gps", "choose from none, stereo"),
+        ("train --config=kitti --config.data.root=nowhere", "nowhere does not exist"),
+        ("train --config=kitti", "Download any synced and rectified drives"),
+        ("train --config=video", "Set --config.data.root"),
+        ("train --config=kitti --wokdir=x", "Unknown argument --wokdir"),
+        ("eval --workdir=nowhere", "nowhere holds no checkpoint"),
+        ("predict --workdir=. --input=nowhere --output=out", "nowhere does not exist"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_writes_nothing(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit) as exit_:
+        cli.main(arguments.split())
+    assert message in exit_.value.code
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_length_flag_wins_over_the_config():
+    timed = settings.override(get_config("kitti"), {"train.minutes": "4"})
+    assert timed.train.minutes == 4
+    assert settings.override(timed, {"train.num_steps": "9"}).train.minutes == 0
+    with pytest.raises(UserError, match="not both"):
+        settings.override(timed, {"train.num_steps": "9", "train.minutes": "1"})
+
+
+def test_overrides_take_the_type_of_the_setting():
+    words = ["--config.data.flip=False", "--config.loss.scales", "(2, 4)", "--config.data.root=007"]
+    config = settings.override(get_config("kitti"), cli.parse_overrides(words))
+    assert (config.data.flip, config.loss.scales, config.data.root) == (False, (2, 4), "007")
+
+
+def test_help_imports_no_jax():
+    command = [sys.executable, "-X", "importtime", helpers.REPOSITORY / "run_train.py", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--workdir" in result.stdout
+    assert "jax" not in result.stderr
+
+
+def test_the_benchmark_imports_no_data_library():
+    code = "import sys, benchmarks.step; print(*sys.modules)"
+    modules = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=helpers.REPOSITORY, text=True
+    )
+    assert not {"tensorflow_datasets", "grain", "av"} & set(modules.split())
+
+
+def test_the_predict_script(workdir, tmp_path):
+    image = helpers.save(tmp_path / "photo.jpg", helpers.frames(1)[0])
+    process = helpers.script(
+        "predict", f"--workdir={workdir}", f"--input={image}", f"--output={tmp_path}"
+    )
+    assert "Wrote depth (relative)" in process.communicate()[0]
+    assert (tmp_path / "photo_depth.npy").exists()

@@ -1,0 +1,78 @@
+import jax
+import numpy as np
+import pytest
+
+from depth_motion.losses import depth_priors, motion_priors
+from depth_motion.methods.depth_and_motion import paper_loss
+
+
+def scene(**changes):
+    rng = np.random.default_rng(0)
+    random = paper_loss.Scene(
+        image=rng.random((2, 16, 24, 3)),
+        depth=rng.uniform(2, 5, (2, 16, 24)),
+        angles=rng.normal(0, 0.01, (2, 3)),
+        translation=rng.normal(0, 0.1, (2, 3)),
+        residual=rng.normal(0, 0.05, (2, 16, 24, 3)),
+        intrinsics=np.array([[20, 20, 11.5, 7.5]] * 2),
+    )
+    filled = {key: np.broadcast_to(x, getattr(random, key).shape) for key, x in changes.items()}
+    return jax.tree.map(np.float32, random._replace(**filled))
+
+
+@jax.jit
+@jax.value_and_grad
+def every_term(scene):
+    return sum(paper_loss.terms(scene).values())
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"angles": 0, "translation": 0, "residual": 0},
+        {"translation": [0, 0, -10]},
+        {"translation": [1e3, 0, 0]},
+        {"depth": 3, "angles": 0, "translation": [0, 0, -3], "residual": 0},
+        {"image": 0, "depth": 3},
+    ],
+    ids=["zero motion", "behind the camera", "empty masks", "in the camera's plane", "flat"],
+)
+def test_gradients_are_finite(changes):
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(every_term(scene(**changes))))
+
+
+def test_shrinking_the_scene_leaves_the_scale_free_terms_alone():
+    terms = jax.jit(paper_loss.terms)
+    plain, normalised = terms(scene()), terms(paper_loss.normalise_scale(scene()))
+    assert paper_loss.normalise_scale(scene()).depth.mean() == pytest.approx(1)
+    for name in plain.keys() - {"depth_consistency", "ssim"}:
+        assert normalised[name] == pytest.approx(float(plain[name]), rel=1e-3), name
+
+
+def test_each_level_counts_half_as_much():
+    constant = scene(residual=0.1, translation=0)
+    one, three = (jax.jit(paper_loss.terms, static_argnums=1)(constant, n) for n in (1, 3))
+    assert three["motion_sparsity"] == pytest.approx(1.75 * float(one["motion_sparsity"]), rel=1e-5)
+    assert three["depth_variance"] == pytest.approx(float(one["depth_variance"]))
+
+
+def test_only_the_root_penalty_prefers_a_few_fast_pixels_to_many_slow_ones():
+    spread, packed = np.full((1, 10, 10, 3), 0.1), np.zeros((1, 10, 10, 3))
+    packed[:, 0] = 1
+    np.testing.assert_allclose(
+        [motion_priors.sparsity(x, "l1") for x in (packed, spread)], 0.1, 1e-5
+    )
+    assert motion_priors.sparsity(packed, "sqrt") < 0.9 * motion_priors.sparsity(spread, "sqrt")
+
+
+def test_wrapping_around_ties_opposite_borders():
+    ramp = np.broadcast_to(np.arange(4.0)[:, None], (1, 4, 4, 3))
+    assert motion_priors.group_smoothness(ramp) == pytest.approx(1)
+    assert motion_priors.group_smoothness(ramp, wrap_around=True) == pytest.approx(1.5)
+
+
+def test_upright_pulls_a_moving_pixel_towards_the_one_below_and_not_the_reverse():
+    gradient = jax.grad(depth_priors.upright)(
+        np.float32([[[0.1], [0.1], [1]]]), np.float32([[[0], [1], [0]]])
+    )
+    assert np.sign(gradient).ravel().tolist() == [0, -1, 0]

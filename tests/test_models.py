@@ -1,0 +1,129 @@
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from depth_motion import UserError, methods
+from depth_motion.models import encoders, pretrained
+from depth_motion.models.intrinsics import Intrinsics
+from depth_motion.models.layers import RandomizedLayerNorm
+from depth_motion.models.paper_motion import keep_above_average
+from tests.helpers import configure
+
+KEY = jax.random.key(0)
+PUBLISHED = {"resnet18": "timm/resnet18.tv_in1k", "dinov2": "facebook/dinov2-small"}
+# 70x112 needs no resizing at 14 pixels a token, and has odd sides in ResNet's later stages.
+PATTERN = np.float32(0.5 + 0.5 * np.sin(np.arange(70 * 112 * 3) ** 1.1)).reshape(1, 70, 112, 3)
+
+
+def count(tree):
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
+def paper_shapes(changes=()):
+    method = methods.build(configure("kitti_paper", changes))
+    return method, jax.eval_shape(lambda: method.init(KEY, 1))
+
+
+def weights_file(kind):
+    try:
+        return pretrained.locate(PUBLISHED[kind])
+    except UserError:
+        pytest.skip("the Hugging Face hub cannot be reached")
+
+
+def encoder_and_shapes(kind, **options):
+    encoder = encoders.Encoder(kind, pixels_per_token=14, **options)
+    return encoder, jax.eval_shape(encoder.init, KEY, PATTERN)["params"]
+
+
+def test_the_papers_networks_have_the_published_sizes():
+    _, shapes = paper_shapes({"model.intrinsics": "learned"})
+    assert count(shapes["depth"]) == 14_325_425
+    assert count(shapes["motion"]) + count(shapes["intrinsics"]) == 44_180_049
+
+
+def test_randomised_layer_norm():
+    x = np.float32(np.random.default_rng(0).normal(3, 2, (2, 8, 8, 200)))
+    variables = RandomizedLayerNorm().init(KEY, x)
+    mean, variance = x.mean((1, 2), keepdims=True), x.var((1, 2), keepdims=True)
+    plain = RandomizedLayerNorm().apply(variables, x)
+    np.testing.assert_allclose(plain, (x - mean) / np.sqrt(variance + 1e-3), atol=1e-5)
+
+    noisy = RandomizedLayerNorm(0.2, jax.random.split(KEY)).apply(variables, x)
+    gain = noisy.std((1, 2), keepdims=True) / np.sqrt(variance)
+    for noise in (
+        -noisy.mean((1, 2), keepdims=True) / gain / mean,
+        (gain**-2 - 1e-3) / variance - 1,
+    ):
+        assert abs(noise).max() <= 0.4 + 1e-3
+        assert noise.std() == pytest.approx(0.2 * 0.88, rel=0.15)  # Truncation narrows a normal.
+
+
+def test_auto_mask_has_a_threshold_for_each_sample():
+    field = np.float32([[1, 3], [100, 300]]).reshape(2, 1, 2, 1) * np.ones(3)
+    assert keep_above_average(field)[..., 0].ravel().tolist() == [0, 3, 0, 300]
+
+
+def test_per_video_intrinsics_follow_the_video_and_the_flip():
+    table = {"params": {"corrections": np.float32([[0, 0, 0, 0], [np.log(2), 0, 0.1, 0.1]])}}
+    guess, video = np.float32([[100, 100, 50, 30]] * 3), np.array([0, 1, 1])
+    result = Intrinsics("per_video", (61, 101)).apply(
+        table, guess, None, video, np.array([0, 0, 1], bool)
+    )
+    np.testing.assert_allclose(
+        result, [[100, 100, 50, 30], [200, 100, 60, 40], [200, 100, 40, 40]], 1e-5
+    )
+
+
+@pytest.mark.parametrize("kind", PUBLISHED)
+def test_imported_encoders_give_the_publishers_activations(kind):
+    encoder, shapes = encoder_and_shapes(kind, layers=(12,))
+    params = encoders.import_encoder(kind, str(weights_file(kind)), shapes)
+    with jax.default_matmul_precision("highest"):
+        actual = jax.jit(encoder.apply)({"params": params}, PATTERN)[-1][0, ..., :32]
+    expected = np.load(Path(__file__).parent / "data/publisher_activations.npz")[kind]
+    np.testing.assert_allclose(actual, expected, atol=1e-3 * abs(expected).max())
+
+
+def test_the_papers_encoder_starts_from_imagenet():
+    path = weights_file("resnet18")
+    method, shapes = paper_shapes({"model.encoder.weights": str(path)})
+    encoder, published = method.load_pretrained(shapes)["depth"]["encoder"], load_file(path)
+    assert jax.tree.structure(encoder) == jax.tree.structure(shapes["depth"]["encoder"])
+    kernel = encoder["layer4_1"]["conv2"]["kernel"].transpose(3, 2, 0, 1)
+    np.testing.assert_array_equal(kernel, published["layer4.1.conv2.weight"])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda w: w.pop("layer2.0.bn1.bias"), "lack layer2.0.bn1.bias"),
+        (lambda w: w.update({"layer1.2.conv1.weight": np.ones(1)}), "hold layer1.2.conv1.weight"),
+        (lambda w: w.update({"conv1.weight": np.ones((64, 1, 7, 7))}), "conv1/kernel the shape"),
+    ],
+)
+def test_weights_that_would_half_load_are_refused(tmp_path, damage, message):
+    weights = load_file(weights_file("resnet18"))
+    damage(weights)
+    save_file(weights, tmp_path / "w.safetensors")
+    with pytest.raises(UserError, match=message):
+        encoders.import_encoder(
+            "resnet18", str(tmp_path / "w.safetensors"), encoder_and_shapes("resnet18")[1]
+        )
+
+
+def test_unreadable_weights_are_named(tmp_path, monkeypatch):
+    (tmp_path / "bad.safetensors").write_text("not weights")
+    for name in ("bad.safetensors", "absent.safetensors"):
+        with pytest.raises(UserError, match=name):
+            pretrained.Tensors(str(tmp_path / name))
+
+    def offline(*arguments):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    with pytest.raises(UserError, match=r"pass --config\.model\.encoder\.weights"):
+        pretrained.Tensors("facebook/dinov2-small")

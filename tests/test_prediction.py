@@ -1,0 +1,71 @@
+import json
+
+import numpy as np
+import pytest
+
+import depth_motion
+from depth_motion import UserError
+from depth_motion.inference.outputs import predict_files
+from depth_motion.io import images, video
+from tests.helpers import frames, save, write_video
+
+ODD = frames(3, size=(67, 101))
+
+
+@pytest.fixture(scope="module")
+def predictor(workdir):
+    return depth_motion.load(workdir)
+
+
+def test_odd_sizes_are_kept_and_float_copies_agree(predictor):
+    depth = predictor.depth(ODD[0])
+    assert (depth.shape, depth.dtype) == ((67, 101), np.float32)
+    np.testing.assert_array_equal(predictor.depth(ODD[0] / 255), depth)
+
+
+def test_motion_comes_back_in_the_images_own_pixels(predictor):
+    result = predictor.motion(ODD[0], ODD[1], (58, 60, 50, 33))
+    assert result["object_motion"].shape == (67, 101, 3)
+    np.testing.assert_allclose(result["intrinsics"], (58, 60, 50, 33), rtol=1e-5)
+    np.testing.assert_allclose(result["depth"], predictor.depth(ODD[0]), rtol=1e-2)
+    for intrinsics, message in ((None, "needs intrinsics"), ((0.58, 1.9, 0.5, 0.5), "normalised")):
+        with pytest.raises(UserError, match=message):
+            predictor.motion(ODD[0], ODD[1], intrinsics)
+
+
+def test_changing_one_sample_leaves_anothers_prediction_alone(predictor):
+    def pair(seed):
+        image, following = frames(2, seed, predictor.size)
+        return {"image": image, "next_image": following, "intrinsics": np.float32([37, 37, 32, 16])}
+
+    first, second = (predictor.run([pair(0), pair(seed)], 4)[0] for seed in (1, 2))
+    np.testing.assert_equal(first, second)
+
+
+def test_a_folder_gives_arrays_pictures_and_units_that_do_not_collide(predictor, tmp_path):
+    for name, picture in zip(("a.png", "a.jpg", "b.1.png"), ODD, strict=True):
+        save(tmp_path / "in" / name, picture)
+    predict_files(predictor, tmp_path / "in", tmp_path / "out")
+    expected = {f"{s}_depth.{e}" for s in ("a.png", "a.jpg", "b.1") for e in ("npy", "png", "json")}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == expected
+    np.testing.assert_array_equal(np.load(tmp_path / "out/b.1_depth.npy"), predictor.depth(ODD[2]))
+    assert images.read_image(tmp_path / "out/b.1_depth.png").shape == (67, 101, 3)
+    assert json.loads((tmp_path / "out/b.1_depth.json").read_text())["units"] == "relative"
+
+
+def test_outputs_never_replace_inputs(predictor, tmp_path):
+    save(tmp_path / "a.png", ODD[0])
+    before = save(tmp_path / "a_depth.png", ODD[1]).read_bytes()
+    with pytest.raises(UserError, match=r"a_depth\.png is an input"):
+        predict_files(predictor, tmp_path, tmp_path)
+    assert (tmp_path / "a_depth.png").read_bytes() == before
+
+
+def test_a_video_gives_a_video_with_the_same_timing_and_its_frames(predictor, tmp_path):
+    predict_files(
+        predictor, write_video(tmp_path / "v.mp4", frames(5)), tmp_path / "out", frames=True
+    )
+    decoded = list(video.read_video(tmp_path / "out/v_depth.mp4"))
+    assert [time for _, time in decoded] == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
+    assert decoded[0][0].shape == (64, 192, 3)
+    assert np.load(tmp_path / "out/v_frames/000004_depth.npy").shape == (64, 192)
