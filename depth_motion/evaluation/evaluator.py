@@ -54,7 +54,7 @@ def score_split(predictor: Predictor) -> tuple[dict[str, Any], images.Rgb]:
     by_shot: dict[str, list[scoring.Scores]] = collections.defaultdict(list)
     shown: list[list[images.Rgb]] = []
     for run in tqdm(frames.runs, "Scoring", unit=" clips", disable=None):
-        for snippet, results in _snippets(_predictions(predictor, frames, run)):
+        for index, snippet, results in _snippets(_predictions(predictor, frames, run), run.start):
             scores = scoring.score_image(
                 snippet[0], results[0], protocol, predictor.units == "metres"
             )
@@ -64,7 +64,7 @@ def score_split(predictor: Predictor) -> tuple[dict[str, Any], images.Rgb]:
             by_shot[run.shot].append(
                 scores | {"camera": scoring.score_camera(snippet, results, learned)}
             )
-            if len(shown) < _PICTURED:
+            if len(shown) < _PICTURED and index >= len(shown) * len(frames.records) / _PICTURED:
                 shown.append(report.picture_row(snippet[0], results[0]))
     everything = list(itertools.chain(*by_shot.values()))
     if not everything:
@@ -107,15 +107,16 @@ def _predictions(
 
 
 def _snippets(
-    predictions: Iterator[tuple[Frame, Example]],
-) -> Iterator[tuple[list[Frame], list[Example]]]:
-    """For each frame with true depth, it and up to SNIPPET - 1 frames that follow."""
+    predictions: Iterator[tuple[Frame, Example]], index: int
+) -> Iterator[tuple[int, list[Frame], list[Example]]]:
+    """For each frame with true depth: its index, and it with up to SNIPPET - 1 that follow."""
     window = collections.deque(itertools.islice(predictions, SNIPPET))
     while window:
         if "depth" in window[0][0]:
-            yield [frame for frame, _ in window], [result for _, result in window]
+            yield index, [frame for frame, _ in window], [result for _, result in window]
         window.popleft()
         window.extend(itertools.islice(predictions, 1))
+        index += 1
 
 
 def _average(images: list[scoring.Scores]) -> scoring.Scores:
