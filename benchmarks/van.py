@@ -2,7 +2,7 @@
 
 python -m benchmarks.van WORKDIR [WORKDIR ...] --output=van.png
 
-Each workdir was trained on KITTI raw, and gets two columns: depth and object motion.
+Each workdir was trained on KITTI raw, and gets a row of depth and object motion.
 """
 
 import argparse
@@ -36,7 +36,9 @@ BOXES = {
     54: (722, 826, 164, 220),
     60: (853, 978, 161, 218),
 }
-_DRAWN = (6, 18, 30, 42)
+DRAWN = (6, 24, 42)
+TILE = (96, 312)
+_FULL_SIZE = (375, 1242)
 
 
 def predict(predictor: Predictor) -> dict[int, tuple[Frame, Example]]:
@@ -66,12 +68,21 @@ def score(frame: Frame, result: Example, box: tuple[int, int, int, int]) -> list
     return [error, moving[inside].mean(), moving.mean()]
 
 
-def draw(frame: Frame, result: Example, box: tuple[int, int, int, int]) -> list[images.Rgb]:
-    """The image, depth and object motion, each with the van's outline."""
-    scale = np.divide(frame["image"].shape[:2], frame["depth"].shape)[::-1]
-    left, right, top, bottom = (np.repeat(scale, 2) * box).astype(int)
-    tiles = report.picture_row(frame, result)[:3]
-    return [cv2.rectangle(tile.copy(), (left, top), (right, bottom), (0, 255, 0)) for tile in tiles]
+def figure(rows: dict[str, list[images.Rgb]]) -> images.Rgb:
+    """Named rows of depth and object motion for the DRAWN frames, with the van outlined."""
+
+    def outlined(tile: images.Rgb, number: int) -> images.Rgb:
+        scale = np.repeat(np.divide(TILE, _FULL_SIZE)[::-1], 2)
+        left, right, top, bottom = (scale * BOXES[number]).astype(int)
+        tile = cv2.resize(tile, TILE[::-1])
+        return cv2.rectangle(tile, (left, top), (right, bottom), (0, 255, 0))
+
+    grid = []
+    for name, tiles in rows.items():
+        grid.append([outlined(tile, DRAWN[index // 2]) for index, tile in enumerate(tiles)])
+        cv2.putText(grid[-1][1], name, (4, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (255, 255, 255))
+    titles = [f"frame {n}: {kind}" for n in DRAWN for kind in ("depth", "object motion")]
+    return pictures.grid(grid, titles, TILE)
 
 
 def main() -> None:
@@ -79,22 +90,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdirs", nargs="+", type=Path)
     parser.add_argument("--output", type=Path, default=Path("van.png"))
-    parser.add_argument("--no-photos", action="store_true", help="leave KITTI's own images out")
     flags = parser.parse_args()
     cli.quieten_libraries()
-    titles: list[str] = []
-    rows: list[list[images.Rgb]] = [[] for _ in _DRAWN]
+    rows = {}
     for workdir in flags.workdirs:
         found = predict(depth_motion.load(workdir))
         error, van, frame = np.mean([score(*found[n], BOXES[n]) for n in found], 0)
-        print(
-            f"{workdir}: van AbsRel {error:.3f}; moving: {van:.0%} of it, {frame:.0%} of the frame"
-        )
-        first = int(flags.no_photos or bool(titles))
-        titles += ["image", f"{workdir.name}: depth", f"{workdir.name}: object motion"][first:]
-        for row, number in zip(rows, _DRAWN, strict=True):
-            row += draw(*found[number], BOXES[number])[first:]
-    images.write_image(flags.output, pictures.grid(rows, titles, (128, 416)))
+        print(f"{workdir}: van AbsRel {error:.3f}; moving: {van:.0%} of it, {frame:.0%} of all")
+        rows[workdir.name] = [tile for n in DRAWN for tile in report.picture_row(*found[n])[1:3]]
+    images.write_image(flags.output, figure(rows))
 
 
 if __name__ == "__main__":

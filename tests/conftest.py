@@ -6,13 +6,10 @@ import pytest
 # Two simulated devices, so that every training test runs through real data parallelism.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 
-from absl import flags
-
 import depth_motion
 from depth_motion import runtime
 from tests.helpers import tiny
 
-flags.FLAGS.mark_as_parsed()
 runtime.prepare()
 
 

@@ -5,6 +5,7 @@ import http.server
 import shutil
 import threading
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,10 +106,19 @@ def test_bad_kitti_files_are_named(tmp_path, damage, message):
 def test_prepared_data_is_reused_until_its_source_or_a_setting_changes(tmp_path):
     drive = helpers.write_kitti(tmp_path)
     first = open_frames("kitti_raw", tmp_path)
-    assert open_frames("kitti_raw", tmp_path).fingerprint == first.fingerprint
+    assert open_frames("kitti_raw", tmp_path).folder == first.folder
     assert open_frames("kitti_raw", tmp_path, max_zoom=1.5)[0]["image"].shape == (96, 288, 3)
     save(drive / "image_02/data/0000000000.png", frames(1, seed=7)[0])
     assert_same_pictures(open_frames("kitti_raw", tmp_path)[0]["image"], frames(1, seed=7)[0])
+
+
+def test_damaged_prepared_data_is_named(tmp_path):
+    helpers.write_kitti(tmp_path)
+    folder = open_frames("kitti_raw", tmp_path).folder
+    next(Path(folder).rglob("*array_record*")).write_bytes(b"junk")
+    spec = ClipSpec(SIZE, (), outer_frames=False)
+    with pytest.raises(UserError, match=f"{folder} is damaged"):
+        next(pipeline.batches(Clips(open_frames("kitti_raw", tmp_path), spec), 2, seed=0))
 
 
 def test_split_lists_download_against_their_checksum(tmp_path, monkeypatch):

@@ -122,6 +122,14 @@ def test_real_kitti_gives_the_known_control_and_states_its_protocol(
     assert "25 of 697 images" in capsys.readouterr().out
 
 
+def test_a_model_can_be_scored_on_another_dataset(workdir, tmp_path):
+    helpers.write_cityscapes(tmp_path, "test")
+    changes = {"data.name": "cityscapes", "data.root": tmp_path, "eval.protocol": "cityscapes"}
+    result, _ = evaluator.score_split(depth_motion.load(workdir, changes))
+    assert (result["images"], result["images_in_split"]) == (1, 1525)
+    assert result["scores"]["constant_control"]["abs_rel"] == 0
+
+
 def test_what_training_fixed_cannot_be_overridden(workdir):
     with pytest.raises(UserError, match=r"config\.model\.width is fixed"):
         depth_motion.load(workdir, {"model.width": 8})

@@ -8,7 +8,8 @@ import pytest
 
 from depth_motion import get_config
 from depth_motion.geometry.rigid import rotation_from_angles
-from depth_motion.methods.depth_and_motion import common, paper_loss
+from depth_motion.methods.depth_and_motion import common
+from depth_motion.methods.depth_and_motion.paper import loss as paper_loss
 from depth_motion.ops.sampling import sample_bilinear
 
 GOLDEN = dict(np.load(Path(__file__).parent / "data/golden.npz"))
@@ -34,7 +35,7 @@ def scene(inputs):
 
 
 def total(inputs, weights):
-    return sum(common.weighted(paper_loss.terms(scene(inputs)), weights).values())
+    return sum(common.weighted(paper_loss.loss_terms(scene(inputs)), weights).values())
 
 
 def test_golden_rotation():
@@ -59,7 +60,7 @@ def test_golden_warp():
 
 
 def test_golden_losses():
-    terms = jax.jit(paper_loss.terms)(scene(INPUTS))
+    terms = jax.jit(paper_loss.loss_terms)(scene(INPUTS))
     assert {f"loss_{name}" for name in terms} == {key for key in GOLDEN if key.startswith("loss_")}
     for name, value in terms.items():
         assert_golden(value, f"loss_{name}")

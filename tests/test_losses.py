@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from depth_motion.losses import depth_priors, motion_priors
-from depth_motion.methods.depth_and_motion import paper_loss
+from depth_motion.methods.depth_and_motion.paper import loss as paper_loss
 
 
 def scene(**changes):
@@ -23,7 +23,7 @@ def scene(**changes):
 @jax.jit
 @jax.value_and_grad
 def every_term(scene):
-    return sum(paper_loss.terms(scene).values())
+    return sum(paper_loss.loss_terms(scene).values())
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_gradients_are_finite(changes):
 
 
 def test_shrinking_the_scene_leaves_the_scale_free_terms_alone():
-    terms = jax.jit(paper_loss.terms)
+    terms = jax.jit(paper_loss.loss_terms)
     plain, normalised = terms(scene()), terms(paper_loss.normalise_scale(scene()))
     assert paper_loss.normalise_scale(scene()).depth.mean() == pytest.approx(1)
     for name in plain.keys() - {"depth_consistency", "ssim"}:
@@ -51,7 +51,7 @@ def test_shrinking_the_scene_leaves_the_scale_free_terms_alone():
 
 def test_each_level_counts_half_as_much():
     constant = scene(residual=0.1, translation=0)
-    one, three = (jax.jit(paper_loss.terms, static_argnums=1)(constant, n) for n in (1, 3))
+    one, three = (jax.jit(paper_loss.loss_terms, static_argnums=1)(constant, n) for n in (1, 3))
     assert three["motion_sparsity"] == pytest.approx(1.75 * float(one["motion_sparsity"]), rel=1e-5)
     assert three["depth_variance"] == pytest.approx(float(one["depth_variance"]))
 

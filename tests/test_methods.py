@@ -7,8 +7,9 @@ import pytest
 from depth_motion import methods
 from depth_motion.data import datasets, pipeline, raycast
 from depth_motion.geometry.ground import fit_ground
-from depth_motion.methods.depth_and_motion import recipe_loss
-from depth_motion.methods.depth_and_motion.recipe_networks import Structure
+from depth_motion.methods.depth_and_motion.recipe.clip import Clip
+from depth_motion.methods.depth_and_motion.recipe.metres import scale_terms
+from depth_motion.methods.depth_and_motion.recipe.networks import Structure
 from depth_motion.ops.resize import average_pool
 from tests.helpers import REPOSITORY, SIZE, configure, tiny
 
@@ -121,8 +122,8 @@ def test_each_source_of_metres_is_best_satisfied_at_the_true_scale(source):
     def error(factor):
         structure = Structure(inverse * unit, factor * np.full(2, unit), None, None)
         rotations = np.zeros((2, 2, 3, 3))
-        clip = recipe_loss.Clip(pyramid, None, intrinsics, structure, rotations, translations)
+        clip = Clip(pyramid, None, intrinsics, structure, rotations, translations)
         ground = fit_ground(structure.inverse_depth, intrinsics)
-        return sum(recipe_loss.scale_terms(clip, batch, ground, metres).values())
+        return sum(scale_terms(clip, batch, ground, metres).values())
 
     assert error(1.0) < min(error(0.8), error(1.25))

@@ -7,7 +7,7 @@ import depth_motion
 from depth_motion import UserError
 from depth_motion.inference.outputs import predict_files
 from depth_motion.io import images, video
-from tests.helpers import frames, save, write_video
+from tests.helpers import REPOSITORY, frames, save, write_video
 
 ODD = frames(3, size=(67, 101))
 
@@ -15,6 +15,12 @@ ODD = frames(3, size=(67, 101))
 @pytest.fixture(scope="module")
 def predictor(workdir):
     return depth_motion.load(workdir)
+
+
+def test_a_stored_workdir_of_format_1_predicts_what_it_did():
+    folder = REPOSITORY / "tests/data/workdir_format_1"
+    depth = depth_motion.load(folder, {"model.dtype": "float32"}).depth(folder / "image.png")
+    np.testing.assert_allclose(depth, np.load(folder / "image_depth.npy"), rtol=1e-3)
 
 
 def test_odd_sizes_are_kept_and_float_copies_agree(predictor):

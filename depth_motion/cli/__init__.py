@@ -55,7 +55,6 @@ def parse_overrides(words: list[str]) -> dict[str, str]:
 
 def quieten_libraries() -> None:
     """Leaves only the warnings and errors of libraries that log through absl."""
-    from absl import flags, logging
+    from absl import logging
 
-    flags.FLAGS.mark_as_parsed()  # Grain and Orbax read absl flags, all at their defaults.
     logging.set_verbosity(logging.WARNING)

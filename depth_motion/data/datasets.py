@@ -35,10 +35,11 @@ class Frames:
     decode: Callable[[Any], Frame]
     runs: list[Run]
     videos: list[str]
-    fingerprint: str
+    folder: str
 
     def __getitem__(self, index: int) -> Frame:
-        return self.decode(self.records[index])
+        with _naming_damage(self.folder):
+            return self.decode(self.records[index])
 
 
 def open_frames(
@@ -78,13 +79,16 @@ def _prepare(source: Source, request: Request, name: str, data_dir: Path) -> Fra
     tfds.disable_progress_bar()  # The builder shows its own.
     # Runs that start together on the same data wait for one of them to prepare it.
     with filelock.FileLock(data_dir / f".locks/{name}"), _quiet():
-        builder = DepthMotionFrames(source, request, name, data_dir)
+        folder = str(data_dir / DepthMotionFrames.name / name)
+        with _naming_damage(folder):
+            builder = DepthMotionFrames(source, request, name, data_dir)
         if not builder.is_prepared():
             config = tfds.download.DownloadConfig(try_download_gcs=False)
             builder.download_and_prepare(download_config=config)
-    metadata = builder.info.metadata
-    runs = [Run(**run) for run in metadata["runs"]]
-    return Frames(builder.as_data_source(SPLIT), decode, runs, metadata["videos"], name)
+    with _naming_damage(folder):
+        metadata = builder.info.metadata
+        runs = [Run(**run) for run in metadata["runs"]]
+        return Frames(builder.as_data_source(SPLIT), decode, runs, metadata["videos"], folder)
 
 
 def _fingerprint(source: Source, request: Request, downloads: Path) -> str:
@@ -109,6 +113,17 @@ def _default_root(source: Source, name: str, data_dir: Path) -> Path:
         raise UserError(f"Set --config.data.root. {source.help}")
     manual = data_dir / "downloads/manual"
     return manual / name if (manual / name).exists() else manual
+
+
+@contextlib.contextmanager
+def _naming_damage(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # tfds, ArrayRecord and protobuf share no narrower base.
+        raise UserError(
+            f"The prepared data in {folder} is damaged ({type(error).__name__}). Remove that "
+            "folder, and it is prepared again."
+        ) from error
 
 
 @contextlib.contextmanager

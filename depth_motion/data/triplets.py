@@ -6,6 +6,7 @@ Each picture is three frames side by side. A list of `folder name` lines names t
 
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     for folder, group in itertools.groupby(ordered, lambda stem: stem.parent):
         triplets = [_paths(stem, "mask" in request.fields) for stem in group]
         watched = [path for triplet in triplets for path in triplet]
-        yield Shot(str(folder), watched, _readers(triplets))
+        yield Shot(os.path.relpath(folder, listing.parent), watched, _readers(triplets))
 
 
 def _paths(stem: Path, with_mask: bool) -> list[Path]:

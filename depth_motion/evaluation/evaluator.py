@@ -16,7 +16,7 @@ from depth_motion.data.runs import Run
 from depth_motion.data.sources import SNIPPET, Frame
 from depth_motion.errors import UserError, choose
 from depth_motion.evaluation import report, scoring
-from depth_motion.evaluation.protocols import PROTOCOLS
+from depth_motion.evaluation.protocols import PROTOCOLS, Protocol
 from depth_motion.inference.predictor import Predictor, load
 from depth_motion.io import files, images
 
@@ -38,11 +38,8 @@ def evaluate(workdir: str | Path, overrides: Mapping[str, Any] | None = None) ->
 
 def score_split(predictor: Predictor) -> tuple[dict[str, Any], images.Rgb]:
     """The scores of the split that the predictor's config names, and a picture of a few images."""
-    config, name, split = (
-        predictor.config,
-        predictor.config.eval.protocol,
-        predictor.config.eval.split,
-    )
+    config = predictor.config
+    name, split = config.eval.protocol, config.eval.split
     if not name:
         raise UserError(
             f"The dataset {config.data.name} has no truth. To score on another, set "
@@ -51,21 +48,7 @@ def score_split(predictor: Predictor) -> tuple[dict[str, Any], images.Rgb]:
     protocol = choose(PROTOCOLS, name, "eval.protocol")
     frames = datasets.open_frames(config.data, split, truth=protocol.truth)
 
-    by_shot: dict[str, list[scoring.Scores]] = collections.defaultdict(list)
-    shown: list[list[images.Rgb]] = []
-    for run in tqdm(frames.runs, "Scoring", unit=" clips", disable=None):
-        for index, snippet, results in _snippets(_predictions(predictor, frames, run), run.start):
-            scores = scoring.score_image(
-                snippet[0], results[0], protocol, predictor.units == "metres"
-            )
-            if not scores:
-                continue
-            learned = config.model.intrinsics != "given"
-            by_shot[run.shot].append(
-                scores | {"camera": scoring.score_camera(snippet, results, learned)}
-            )
-            if len(shown) < _PICTURED and index >= len(shown) * len(frames.records) / _PICTURED:
-                shown.append(report.picture_row(snippet[0], results[0]))
+    by_shot, shown = _score_images(predictor, frames, protocol)
     everything = list(itertools.chain(*by_shot.values()))
     if not everything:
         raise UserError(f"No image of the {split} split has {protocol.truth} truth to score.")
@@ -82,6 +65,23 @@ def score_split(predictor: Predictor) -> tuple[dict[str, Any], images.Rgb]:
         "by_shot": {shot: {"images": len(s), **_average(s)} for shot, s in by_shot.items()},
     }  # fmt: skip
     return result, report.picture(shown)
+
+
+def _score_images(
+    predictor: Predictor, frames: datasets.Frames, protocol: Protocol
+) -> tuple[dict[str, list[scoring.Scores]], list[list[images.Rgb]]]:
+    """Each image's scores by shot, and pictures of a few that are spread over the split."""
+    in_metres, learned = predictor.units == "metres", predictor.config.model.intrinsics != "given"
+    by_shot = collections.defaultdict(list)
+    shown: list[list[images.Rgb]] = []
+    for run in tqdm(frames.runs, "Scoring", unit=" clips", disable=None):
+        for index, snippet, results in _snippets(_predictions(predictor, frames, run), run.start):
+            if scores := scoring.score_image(snippet[0], results[0], protocol, in_metres):
+                scores["camera"] = scoring.score_camera(snippet, results, learned)
+                by_shot[run.shot].append(scores)
+                if index * _PICTURED >= len(shown) * len(frames.records):
+                    shown.append(report.picture_row(snippet[0], results[0]))
+    return by_shot, shown
 
 
 def _predictions(

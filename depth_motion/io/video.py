@@ -25,16 +25,15 @@ def read_video(path: Path) -> Iterator[tuple[Rgb, float]]:
         stream = container.streams.video[0]
         check_size(stream.height, stream.width, path)
         stream.thread_type = "AUTO"
-        packets = count = 0
-        for packet in container.demux(stream):
-            packets += packet.size > 0
-            for frame in packet.decode():
-                image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                time = count / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
-                yield np.ascontiguousarray(image), time
-                count += 1
-        # AVI counts dropped frames too, so only the MP4 family's index can be trusted.
-        if count == 0 or ("mp4" in container.format.name and packets < stream.frames):
+        period, count, time = 1 / float(stream.guessed_rate or 25), 0, 0.0
+        for count, frame in enumerate(container.decode(stream), start=1):
+            image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+            time = (count - 1) * period if frame.pts is None else frame.time
+            yield np.ascontiguousarray(image), time
+        # Neither sign is enough alone: trimmed files list frames that they never show, and a
+        # last frame may be held for long.
+        end = float(((stream.start_time or 0) + (stream.duration or 0)) * (stream.time_base or 0))
+        if count == 0 or (count < stream.frames and time < end - 3 * period):
             raise UserError(f"{path} is cut short after {count} frames.")
 
 

@@ -49,18 +49,14 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
         clock = Clock(config.train.num_steps, config.train.minutes, started, spent)
 
         def save(step: int, state: State) -> None:
-            position = {"data": frames.fingerprint, "next_batch": -(-step // config.data.echo)}
+            position = {"data": frames.folder, "next_batch": -(-step // config.data.echo)}
             record = {"step": step, "seconds": clock.seconds, "videos": frames.videos}
             workdirs.save(store, record | position | {"config": stored_config}, state, frozen)
 
-        print(f"Training on {len(examples)} examples, from step {state.step}, in {workdir}")
-        devices = parallel.Devices(config.train.batch_size)
-        batches = _batches(
-            config, examples, devices.encoder(method.encode, frozen), int(state.step)
-        )
-        reporter = Reporter(
-            workdir / "tensorboard", int(state.step), clock.progress(int(state.step))
-        )
+        step, devices = int(state.step), parallel.Devices(config.train.batch_size)
+        print(f"Training on {len(examples)} examples, from step {step}, in {workdir}")
+        batches = _batches(config, examples, devices.encoder(method.encode, frozen), step)
+        reporter = Reporter(workdir / "tensorboard", step, clock.progress(step))
         with contextlib.closing(reporter):
             state = _run(method, config, devices, state, batches, clock, reporter, save)
 

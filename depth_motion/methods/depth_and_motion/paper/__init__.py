@@ -11,9 +11,14 @@ from ml_collections import ConfigDict
 from depth_motion.data.clips import Clips, blank_clip
 from depth_motion.geometry import rigid
 from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype
-from depth_motion.methods.depth_and_motion import common, paper_loss
+from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.common import opposite, to_float, twice, unpair
-from depth_motion.methods.depth_and_motion.paper_loss import Scene
+from depth_motion.methods.depth_and_motion.paper.loss import (
+    Scene,
+    compare,
+    loss_terms,
+    normalise_scale,
+)
 from depth_motion.models import paper_motion, pretrained
 from depth_motion.models.intrinsics import Intrinsics
 from depth_motion.models.paper_depth import PaperDepthNet
@@ -86,10 +91,10 @@ def _loss(networks: Networks, params: Params, batch: Batch, keys: Array, progres
     burn_in = _ramp(progress, settings.motion_burn_in / 2, settings.motion_burn_in)
     scene = scene._replace(residual=scene.residual * burn_in)
     if settings.normalise_scale:
-        scene = paper_loss.normalise_scale(scene)
+        scene = normalise_scale(scene)
     wrap_around = not settings.weights.motion_sparsity
-    terms = paper_loss.terms(scene, settings.levels, settings.sparsity, wrap_around)
-    warp = paper_loss.compare(scene).warp
+    terms = loss_terms(scene, settings.levels, settings.sparsity, wrap_around)
+    warp = compare(scene).warp
     return Loss(
         common.weighted(terms, settings.weights),
         common.diagnostics(scene.depth, warp, scene.intrinsics),

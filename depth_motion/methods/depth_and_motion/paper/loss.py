@@ -43,7 +43,7 @@ def compare(scene: Scene) -> Comparison:
     return Comparison(warp, warped, consistency.visibility(warp, opposite(scene.depth)))
 
 
-def terms(
+def loss_terms(
     scene: Scene, levels: int = 1, sparsity: str = "sqrt", wrap_around: bool = False
 ) -> dict[str, Scalar]:
     """The unweighted losses. Each further level halves the size and counts half as much."""

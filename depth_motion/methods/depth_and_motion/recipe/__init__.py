@@ -12,9 +12,15 @@ from depth_motion.data.clips import Clips, blank_clip
 from depth_motion.errors import UserError, choose
 from depth_motion.geometry import alignment, cameras, rigid
 from depth_motion.methods.contract import Batch, Loss, Method, Params
-from depth_motion.methods.depth_and_motion import common, recipe_loss, recipe_networks
+from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.common import to_float
-from depth_motion.methods.depth_and_motion.recipe_networks import Networks, grey
+from depth_motion.methods.depth_and_motion.recipe.loss import batch_loss
+from depth_motion.methods.depth_and_motion.recipe.networks import (
+    Networks,
+    grey,
+    moving_gate,
+    velocity,
+)
 from depth_motion.models.encoders import import_encoder
 from depth_motion.ops.resize import average_pool
 
@@ -31,7 +37,7 @@ def build(config: ConfigDict) -> Method:
 
     def init(key: Array, num_videos: int) -> Params:
         batch = jax.tree.map(lambda x: jnp.asarray(x)[None], blank)
-        return nn.init(recipe_loss.loss, networks)(key, batch, jnp.zeros(()), num_videos)["params"]
+        return nn.init(batch_loss, networks)(key, batch, jnp.zeros(()), num_videos)["params"]
 
     def load_pretrained(params: Params) -> Params:
         if not encoder.weights:
@@ -51,7 +57,7 @@ def build(config: ConfigDict) -> Method:
         return batch | {"maps": [x.reshape(-1, 2, *x.shape[1:]).astype(jnp.bfloat16) for x in maps]}
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
-        return recipe_loss.loss(networks.bind({"params": params}), batch, progress)
+        return batch_loss(networks.bind({"params": params}), batch, progress)
 
     return Method(
         fields=spec.fields,
@@ -89,8 +95,8 @@ def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
     if config.model.object_motion:
         forwards = jnp.ones(len(image))
         motion = networks.object_motion(structure, current, following, pose, camera, forwards)
-        field = recipe_networks.velocity(motion, pose[1], forwards)
-        field *= recipe_networks.moving(motion)[..., None]
+        field = velocity(motion, pose[1], forwards)
+        field *= moving_gate(motion)[..., None]
     return result | {
         "next_from_current": rigid.transform_matrix(pose[0], pose[1] * unit[:, None]),
         "object_motion": field * unit[:, None, None, None],

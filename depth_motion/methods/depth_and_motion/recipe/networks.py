@@ -108,7 +108,7 @@ def velocity(
     return signed_speed[:, None, None, None] * motion.drift - translation[:, None, None]
 
 
-def moving(motion: heads.ObjectMotion) -> Float[Array, "n h w"]:
+def moving_gate(motion: heads.ObjectMotion) -> Float[Array, "n h w"]:
     """Nearly binary. A part-open gate would let the field make up for errors of depth."""
     return stop_gradient(jnp.clip(motion.moving_logit + 0.5, 0, 1))
 

@@ -1,0 +1,89 @@
+"""Training the field of object motion.
+
+One field serves both of a frame's neighbours, as if things kept their velocity.
+"""
+
+import jax
+from jax.lax import stop_gradient
+from jaxtyping import Array, Float, Scalar
+
+from depth_motion.geometry import alignment
+from depth_motion.geometry.ground import Ground
+from depth_motion.losses import (
+    consistency,
+    depth_priors,
+    motion_evidence,
+    motion_priors,
+)
+from depth_motion.methods.depth_and_motion.common import opposite
+from depth_motion.methods.depth_and_motion.recipe.clip import Clip
+from depth_motion.methods.depth_and_motion.recipe.networks import (
+    Networks,
+    moving_gate,
+    speed,
+    velocity,
+)
+from depth_motion.models.heads import ObjectMotion
+from depth_motion.ops.resize import resize
+
+_MAX_MOVING_SHARE = 0.35
+
+
+def object_motion_terms(
+    networks: Networks, clip: Clip, ground: Ground, progress: Scalar
+) -> tuple[Float[Array, "2 n h w 3"], dict[str, Scalar]]:
+    """The field towards each neighbour, and the terms that shape it."""
+    settings = networks.config.loss
+    views, inverse_depth = clip.views(2, colour=False), clip.inverse_depth(2)
+    image, neighbours = views.image[..., 0], views.neighbours[..., 0]
+    rotations, translations = jax.vmap(alignment.align, (None, 0, None, None, 0))(
+        image, neighbours, 1 / inverse_depth, views.intrinsics, (clip.rotations, clip.translations)
+    )
+    pose = (rotations[0], translations[0])
+    motion = networks.object_motion(
+        clip.structure, image, neighbours[0], pose, views.intrinsics, clip.directions[0]
+    )
+    signed_speeds = clip.directions * speed(translations)
+    plane = resize(ground.inverse_depth, clip.size(2))
+    evidence = motion_evidence.weigh(
+        views,
+        inverse_depth,
+        plane,
+        rotations,
+        translations,
+        signed_speeds,
+        cell=4,
+        margin=settings.evidence_margin,
+    )
+    velocities = jax.vmap(velocity, (None, 0, 0))(motion, clip.translations, clip.directions)
+
+    terms = _motion_priors(clip, motion, velocities[0], settings.sparsity)
+    terms["motion_evidence"] = motion_evidence.evidence_loss(
+        evidence, *motion, settings.moving_weight
+    )
+    # The field starts to learn once depth is roughly right, and to act once it has learned.
+    terms = {name: term * (progress >= settings.motion_learns_from) for name, term in terms.items()}
+    moving = moving_gate(motion) * (progress >= settings.motion_acts_from)
+    # Where most of a frame is said to move, depth is wrong instead, and must go on learning.
+    moving *= moving.mean((1, 2), keepdims=True) < _MAX_MOVING_SHARE
+    if settings.driving:
+        terms["upright"] = depth_priors.upright(clip.inverse_depth(4), resize(moving, clip.size(4)))
+    return moving[..., None] * velocities, terms
+
+
+def _motion_priors(
+    clip: Clip, motion: ObjectMotion, own: Float[Array, "n h w 3"], sparsity: str
+) -> dict[str, Scalar]:
+    """The paper's three terms, on the field with its gate left soft."""
+    gate = jax.nn.sigmoid(motion.moving_logit)[..., None]
+    rotation, translation = stop_gradient((clip.rotations[0], clip.translations[0, :, None, None]))
+    # Sparsity should close the gate. Slowing the object down would satisfy it just as well.
+    relative = gate * stop_gradient(own) / speed(translation)[..., None]
+    total, warp = translation + gate * own, clip.warp_to_opposite(8, gate * own)
+    return {
+        "motion_sparsity": motion_priors.sparsity(relative, sparsity),
+        "motion_smoothing": motion_priors.group_smoothness(relative),
+        "translation_cycle": consistency.translation_cycle(
+            rotation, total, opposite(total), warp, warp.in_view
+        ),
+    }
