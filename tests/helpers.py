@@ -70,7 +70,7 @@ def save(path, content):
 def write_video(path, pictures, rotation=0):
     with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         stream = container.add_stream("libx264", rate=10, options={"crf": "5"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.set_display_rotation(rotation)
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture))))

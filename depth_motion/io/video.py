@@ -23,8 +23,8 @@ def read_video(path: Path) -> Iterator[tuple[Rgb, float]]:
         if not container.streams.video:
             raise UserError(f"{path} holds no video.")
         stream = container.streams.video[0]
-        check_size(stream.height, stream.width, path)
-        stream.thread_type = "AUTO"
+        check_size(stream.codec_context.height, stream.codec_context.width, path)
+        stream.codec_context.thread_type = "AUTO"
         period, count, time = 1 / float(stream.guessed_rate or 25), 0, 0.0
         for count, frame in enumerate(container.decode(stream), start=1):
             image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
@@ -44,13 +44,14 @@ def write_video(path: Path) -> Iterator[Callable[[Rgb, float], None]]:
 
     with files.replacing(path) as partial, av.open(str(partial), "w") as container:
         stream = container.add_stream("libx264", options={"crf": "18", "preset": "veryfast"})
-        stream.time_base = stream.codec_context.time_base = _TIME_BASE
+        codec = stream.codec_context
+        stream.time_base = codec.time_base = _TIME_BASE
 
         def add(image: Rgb, time: float) -> None:
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = image.shape[:2]
+            if not codec.is_open:
+                codec.height, codec.width = image.shape[:2]
                 # Subsampled colour, which players prefer, needs even sides.
-                stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+                codec.pix_fmt = "yuv444p" if codec.height % 2 or codec.width % 2 else "yuv420p"
             frame = av.VideoFrame.from_ndarray(image, format="rgb24")
             frame.pts, frame.time_base = round(time / _TIME_BASE), _TIME_BASE
             container.mux(stream.encode(frame))
