@@ -237,3 +237,4 @@ def test_batches_cover_each_epoch_and_can_start_anywhere():
     assert indices[:6].tolist() != indices[6:].tolist()
     assert len(set(noise)) == 12
     np.testing.assert_equal(next(pipeline.batches(Numbers(), 2, seed=1, start=4)), first[4])
+    assert next(pipeline.batches(Numbers(), 1, seed=1, start=3))["index"] == indices[3]

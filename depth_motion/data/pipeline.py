@@ -24,7 +24,8 @@ def batches(
     """Endless shuffled batches, from number `start` on, built ahead by background threads."""
     import grain
 
-    dataset = grain.MapDataset.range(len(examples)).seed(seed).shuffle().repeat()
+    epochs = 2**60 // len(examples)  # Without a count, the length of batches of one overflows.
+    dataset = grain.MapDataset.range(len(examples)).seed(seed).shuffle().repeat(epochs)
     dataset = dataset.random_map(examples).batch(batch_size)[start:]
     threads = min(os.cpu_count() or 1, 8) if threads is None else threads
     return iter(dataset.to_iter_dataset(grain.ReadOptions(threads, 2 * threads)))
