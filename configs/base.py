@@ -7,12 +7,60 @@ def common() -> ConfigDict:
     """What the trainer, the evaluator and the data pipeline read, whatever the method."""
     config = ConfigDict()
     config.seed = 0
+    config.init_from = ""  # A workdir whose weights to start from.
 
     config.data = data = ConfigDict()
-    data.name = "kitti_raw"  # Or cityscapes, triplets, footage, street.
+    data.name = "kitti_raw"  # docs/data.md lists the datasets.
     data.root = ""  # The dataset as shipped. By default, CACHE_DIR/downloads/manual/NAME.
     data.cache_dir = ""  # For prepared data. By default, $TFDS_DATA_DIR or ~/tensorflow_datasets.
     data.splits_dir = ""  # Published split lists. By default they are downloaded when needed.
+    data.echo = 1  # Steps for each freshly encoded batch.
+    data.echo_pool = 64  # Recent batches that the steps between draw from.
+
+    config.train = train = ConfigDict()
+    train.num_steps = 20_000
+    train.minutes = 0.0  # If set, this is the length instead.
+    train.batch_size = 2  # Examples in a step, over all devices and hosts.
+    train.accumulate = 1  # Parts in which each device works through its share, to save memory.
+    train.optimiser = "adamw"  # Or sgd.
+    train.learning_rate = 2e-3
+    train.encoder_rate_factor = 1.0
+    train.schedule = "cosine"  # Or constant, polynomial, steps.
+    train.tenfold_drops = ()  # For steps: when the rate falls, as shares of the run.
+    train.warm_up = 0.03  # As a share of the run.
+    train.adam_b2 = 0.99
+    train.momentum = 0.9
+    train.weight_decay = 0.01
+    train.max_gradient_norm = 1.0  # 0 is no limit.
+    train.collapse_grace_steps = 300
+    train.log_seconds = 10.0
+    train.checkpoint_seconds = 60.0
+    train.profile_steps = 0  # Steps to trace for TensorBoard's profiler, after the first five.
+    train.evaluate_at_end = False
+
+    config.eval = ConfigDict()
+    config.eval.protocol = "kitti_eigen"  # docs/evaluation.md lists the protocols.
+    config.eval.split = "test"  # Or train.
+    config.eval.batch_size = 4
+    return config
+
+
+def encoder() -> ConfigDict:
+    """The image encoder of the default recipes."""
+    encoder = ConfigDict()
+    encoder.kind = "dinov2"  # Or resnet18, small.
+    encoder.weights = "facebook/dinov2-small"  # A hub name, a .safetensors file, or "" for none.
+    encoder.frozen = True
+    encoder.width = 0  # 0 is the published width.
+    encoder.layers = (5, 9)  # DINOv2's blocks to read.
+    encoder.pixels_per_token = 13.0  # DINOv2's density.
+    return encoder
+
+
+def _from_video() -> ConfigDict:
+    """An example is a pair of frames, and both are trained on."""
+    config = common()
+    data = config.data
     data.truth_root = ""  # KITTI's annotated depth, if it is not under the root.
     data.masks_root = ""  # Masks in the images' tree, for the paper's ablation.
     data.scenes = 0  # Rendered streets to train on.
@@ -21,35 +69,12 @@ def common() -> ConfigDict:
     data.flip = True
     data.max_zoom = 1.0  # Random crops magnify by up to this.
     data.colour_jitter = 0.0
-    data.echo = 1  # Steps for each freshly encoded batch.
-    data.echo_pool = 64  # Recent batches that the steps between draw from.
-
-    config.train = train = ConfigDict()
-    train.num_steps = 20_000
-    train.minutes = 0.0  # If set, this is the length instead.
-    train.batch_size = 2  # Pairs of frames, over all devices. Both frames are trained on.
-    train.learning_rate = 2e-3
-    train.encoder_rate_factor = 1.0
-    train.schedule = "cosine"  # Or constant.
-    train.warm_up = 0.03  # As a share of the run.
-    train.adam_b2 = 0.99
-    train.weight_decay = 0.01
-    train.max_gradient_norm = 1.0
-    train.collapse_grace_steps = 300
-    train.log_seconds = 10.0
-    train.checkpoint_seconds = 60.0
-    train.evaluate_at_end = False
-
-    config.eval = ConfigDict()
-    config.eval.protocol = "kitti_eigen"  # Or kitti_annotated, cityscapes, street.
-    config.eval.split = "test"  # Or train.
-    config.eval.batch_size = 4
     return config
 
 
 def recipe() -> ConfigDict:
     """The default recipe for depth and motion from video."""
-    config = common()
+    config = _from_video()
     config.method = "depth_and_motion"
     config.data.echo = 8
 
@@ -59,13 +84,7 @@ def recipe() -> ConfigDict:
     model.object_motion = True
     model.width = 32  # Of the heads.
     model.output_stride = 4  # Image pixels for each pixel of depth: 4, 2 or 1.
-    model.encoder = encoder = ConfigDict()
-    encoder.kind = "dinov2"  # Or resnet18, small.
-    encoder.weights = "facebook/dinov2-small"  # A hub name, a .safetensors file, or "" for none.
-    encoder.frozen = True
-    encoder.width = 0  # 0 is the published width.
-    encoder.layers = (5, 9)  # DINOv2's blocks to read.
-    encoder.pixels_per_token = 13.0  # DINOv2's density.
+    model.encoder = encoder()
 
     config.metres = ConfigDict()
     config.metres.source = "none"  # Or stereo, speed, camera_height.
@@ -97,7 +116,7 @@ def recipe() -> ConfigDict:
 
 def paper() -> ConfigDict:
     """Li et al. 2020, with the settings of the released code."""
-    config = common()
+    config = _from_video()
     config.method = "depth_and_motion_paper"
     config.data.max_zoom = 1.15
 

@@ -1,6 +1,7 @@
 """The one exception that a user can cause."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -8,6 +9,18 @@ T = TypeVar("T")
 
 class UserError(Exception):
     """A fault in the input or the settings. The commands print it without a traceback."""
+
+
+@contextlib.contextmanager
+def explaining(message: str) -> Iterator[None]:
+    """Reports any failure of a library that has no narrower error. `{cause}` is filled in."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        cause = str(error).partition("\n")[0][:200] or type(error).__name__
+        raise UserError(message.replace("{cause}", cause)) from error
 
 
 def choose(options: Mapping[str, T], name: str, setting: str) -> T:

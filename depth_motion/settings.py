@@ -10,25 +10,39 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from depth_motion.errors import UserError
+from depth_motion.errors import UserError, explaining
 
 _PACKAGED = Path(__file__).parent / "configs"
 _POSITIVE = (
     "data.height", "data.width", "data.frame_gap", "data.echo", "data.echo_pool",
-    "train.batch_size", "train.learning_rate", "eval.batch_size",
+    "train.batch_size", "train.learning_rate", "eval.batch_size", "train.accumulate",
 )  # fmt: skip
+# Settings that older workdirs lack, with the values that they were in effect trained with.
+_ADDED_SINCE_FORMAT_1 = {
+    "init_from": "", "train.optimiser": "adamw", "train.momentum": 0.9, "train.tenfold_drops": (),
+    "train.accumulate": 1, "train.profile_steps": 0,
+}  # fmt: skip
 
 
 def get_config(name: str | Path) -> ConfigDict:
-    """Runs a config file, or the packaged config of that name, such as "kitti"."""
-    packaged = {p.stem: p for p in _PACKAGED.glob("*.py") if p.stem not in ("__init__", "base")}
-    path = packaged.get(str(name), Path(name))
+    """Runs a config file, or the packaged config of that name. NAME:VARIANT picks a variant."""
+    return run_config_file(name, "get_config").lock()
+
+
+def run_config_file(name: str | Path, function: str) -> Any:
+    """Calls a function of a config file with the variant, if the name has one."""
+    packaged = {p.stem: p for p in _PACKAGED.glob("[a-z]*.py") if not p.stem.endswith("base")}
+    file, *variant = [str(name)] if Path(name).is_file() else str(name).rsplit(":", 1)
+    path = packaged.get(file, Path(file))
     if not path.is_file():
-        raise UserError(f"No config {name}. Give a file or one of: {', '.join(sorted(packaged))}.")
-    try:
-        return runpy.run_path(str(path))["get_config"]().lock()
-    except Exception as error:  # The file is the user's own code.
-        raise UserError(f"get_config() of {path} failed: {error!r}") from error
+        raise UserError(f"No config {file}. Give a file or one of: {', '.join(sorted(packaged))}.")
+    with explaining(f"{function}({', '.join(map(repr, variant))}) of {path} failed: {{cause}}"):
+        return runpy.run_path(str(path))[function](*variant)
+
+
+def default_workdir(name: str) -> Path:
+    """runs/CONFIG, or runs/CONFIG_VARIANT."""
+    return Path("runs", Path(name).name.replace(".py", "").replace(":", "_"))
 
 
 def override(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
@@ -60,7 +74,7 @@ def check(config: ConfigDict) -> None:
             raise UserError(f"config.{key} must be above 0; it is {value}.")
         if isinstance(value, int | float) and value < 0 and key != "loss.camera_pitch":
             raise UserError(f"config.{key} cannot be negative; it is {value}.")
-    if config.data.max_zoom < 1:
+    if config.data.get("max_zoom", 1) < 1:
         raise UserError(f"config.data.max_zoom must be at least 1; it is {config.data.max_zoom}.")
 
 
@@ -85,16 +99,26 @@ def from_json(values: Mapping[str, Any]) -> ConfigDict:
             return {key: restore(inner) for key, inner in value.items()}
         return tuple(value) if isinstance(value, list) else value
 
-    return ConfigDict(restore(values)).lock()
+    config = ConfigDict(restore(values))
+    for key, value in _ADDED_SINCE_FORMAT_1.items():
+        *section, name = key.split(".")
+        owner = config[section[0]] if section else config
+        if name not in owner:
+            owner[name] = value
+    return config.lock()
 
 
 def _parse(key: str, text: str, old: Any) -> Any:
     try:
+        if old is None:  # Stands for a number or a truth value that is taken from elsewhere.
+            value = json.loads(text.lower())
+            return {bool: value, int: value, float: value}[type(value)]
         if isinstance(old, bool):
             return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
         if isinstance(old, tuple):
-            return tuple(int(part) for part in text.strip("()[], ").split(","))
+            kind = type(old[0]) if old else json.loads
+            return tuple(kind(part) for part in text.strip("()[], ").split(",") if part)
         return type(old)(text)
     except (KeyError, ValueError):
-        example = json.dumps(old)
+        example = "1" if old is None else json.dumps(old)
         raise UserError(f"config.{key} takes a value like {example}, not {text!r}.") from None

@@ -1,16 +1,31 @@
-"""Score a workdir's latest checkpoint against true depth."""
+"""Score a workdir's latest checkpoint, or a baseline, against the truth."""
 
 import argparse
-from pathlib import Path
+
+from depth_motion.errors import UserError
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Declares this command's flags."""
-    parser.add_argument("--workdir", type=Path, required=True, help="a training run's folder")
+    parser.add_argument("--workdir", help="a training run's folder")
+    parser.add_argument("--config", help="instead, a baseline such as stereo_baseline:ncc")
+    parser.add_argument(
+        "--follow", action="store_true", help="score each new checkpoint until training ends"
+    )
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Runs the command."""
-    from depth_motion.evaluation.evaluator import evaluate
+    if not (flags.workdir or flags.config) or (flags.config and flags.follow):
+        raise UserError("Give the --workdir of a training run, or the --config of a baseline.")
+    from depth_motion import settings
 
-    evaluate(flags.workdir, overrides)
+    config = settings.get_config(flags.config) if flags.config else None
+    if flags.follow:
+        from depth_motion.evaluation.following import follow
+
+        follow(flags.workdir, overrides)
+    else:
+        from depth_motion.evaluation.evaluator import evaluate
+
+        evaluate(flags.workdir or settings.default_workdir(flags.config), overrides, config)

@@ -17,4 +17,4 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     config = settings.override(settings.get_config(flags.config), overrides)
     from depth_motion.training.loop import train
 
-    train(config, flags.workdir or Path("runs", Path(flags.config).stem), flags.started)
+    train(config, flags.workdir or settings.default_workdir(flags.config), flags.started)

@@ -1,11 +1,10 @@
 """The tfds builder that stores any source's frames, once each and in order, in ArrayRecord."""
 
-import collections
 import dataclasses
 import io
-import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+import itertools
+from collections.abc import Callable, Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,15 @@ import tensorflow_datasets as tfds
 from tqdm.auto import tqdm
 
 from depth_motion.data import runs, transforms
-from depth_motion.data.sources import Frame, Request, Source
+from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import UserError
 from depth_motion.io import images
+from depth_motion.threads import in_parallel
 
 SPLIT = "frames"
 # A record's few numbers share one tensor, because tfds's cost is per feature. NaN is unknown.
 _NUMBERS = {"source_size": (2,), "intrinsics": (4,), "baseline": (), "travel": ()}
-_ARRAYS = ("mask", "depth", "object_motion", "world_from_camera")
+_ARRAYS = ("mask", "depth", "object_motion", "world_from_camera", "disparity", "other_odds")
 
 
 class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):
@@ -57,11 +57,15 @@ class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):
         found: list[runs.Run] = []
         videos: dict[str, int] = {}
         count = 0
+        # One queue for all shots, so that a dataset of single pictures uses every core too.
+        jobs = ((shot, read) for shot in source.shots(request, downloads) for read in shot.readers)
+        drop_still = source.is_video and not request.truth
         with tqdm(desc="Preparing", unit=" frames", disable=None) as bar:
-            for shot in source.shots(request, downloads):
+            for shot, frames in itertools.groupby(
+                in_parallel(self._read, jobs), itemgetter("shot")
+            ):
                 video = videos.setdefault(shot.video or shot.name, len(videos))
-                frames = _in_parallel(lambda read, s=shot: self._read(read, s.name), shot.readers)
-                for frame, starts in runs.mark_runs(frames, not request.truth, source.unedited):
+                for frame, starts in runs.mark_runs(frames, drop_still, source.unedited):
                     if starts:
                         number, partner = frame["number"], shot.stereo_partner
                         found.append(runs.Run(shot.name, video, count, number, 0, partner))
@@ -73,31 +77,37 @@ class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):
             raise UserError(f"{request.root} has no usable {request.split} frames. {source.help}")
         self.info.metadata.update(runs=list(map(dataclasses.asdict, found)), videos=list(videos))
 
-    def _read(self, read: Callable[[], Frame], shot: str) -> Frame:
-        frame = read()
-        if missing := [field for field in self._request.fields if field not in frame]:
+    def _read(self, job: tuple[Shot, Callable[[], Frame]]) -> Frame:
+        request, shot, frame = self._request, job[0], job[1]()
+        name, size = f"frame {frame['number']} of {shot.name}", frame["image"].shape[:2]
+        if missing := [field for field in request.fields if field not in frame]:
             raise UserError(
-                f"This config needs {missing[0]!r} with every frame, but frame {frame['number']} "
-                f"of {shot} has none. docs/data.md says which datasets give it."
+                f"This config needs {missing[0]!r} with every frame, but {name} has none. "
+                "docs/data.md says which datasets give it."
             )
-        size = frame["image"].shape[:2]
-        for key in frame.keys() & {"mask", "depth"}:
-            if frame[key].shape != size:
-                raise UserError(f"The {key} of frame {frame['number']} of {shot} has another size.")
-        truth = {"depth": frame.pop("depth")} if "depth" in frame else {}
-        frame = transforms.apply_view(frame, transforms.View(self._request.size))
+        for key in frame.keys() & {"mask", "depth", "right"}:
+            if frame[key].shape[:2] != size:
+                raise UserError(f"The {key} of {name} has another size.")
+        truth = {"depth": frame.pop("depth")} if request.truth and "depth" in frame else {}
+        frame = transforms.apply_view(frame, transforms.View(request.size or size))
         frame |= {**truth, "source_size": size}
-        return frame | {"record": encode(frame)}
+        # A matcher would learn the artefacts of JPEG, and two views would not share them.
+        return frame | {"shot": shot, "record": encode(frame, lossless="right" in frame)}
 
 
-def encode(frame: Frame) -> Frame:
+def encode(frame: Frame, lossless: bool = False) -> Frame:
     """A frame as tfds stores it."""
     numbers = [frame.get(key, np.full(shape, np.nan)) for key, shape in _NUMBERS.items()]
+    arrays = {key: frame[key] for key in _ARRAYS if key in frame}
+    rights = [frame["right"], *frame.get("other_rights", ())] if "right" in frame else []
+    for index, right in enumerate(rights):
+        arrays[f"right{index}"] = np.frombuffer(images.encode(right, lossless), np.uint8)
     archive = io.BytesIO()
-    if arrays := {key: frame[key] for key in _ARRAYS if key in frame}:
-        np.savez_compressed(archive, allow_pickle=False, **arrays)
+    if arrays:
+        save = np.savez if arrays.keys() == {"right0"} else np.savez_compressed
+        save(archive, allow_pickle=False, **arrays)
     return {
-        "image": images.encode_jpeg(frame["image"]),
+        "image": images.encode(frame["image"], lossless),
         "numbers": np.hstack(numbers).astype(np.float32),
         "arrays": archive.getvalue(),
     }
@@ -105,7 +115,7 @@ def encode(frame: Frame) -> Frame:
 
 def decode(record: Frame) -> Frame:
     """The inverse of `encode`."""
-    frame: Frame = {"image": images.decode_jpeg(record["image"])}
+    frame: Frame = {"image": images.decode(record["image"])}
     numbers = record["numbers"]
     for key, shape in _NUMBERS.items():
         count = shape[0] if shape else 1
@@ -114,17 +124,6 @@ def decode(record: Frame) -> Frame:
         numbers = numbers[count:]
     if record["arrays"]:
         frame |= np.load(io.BytesIO(record["arrays"]), allow_pickle=False)
+    if rights := [images.decode(frame.pop(key)) for key in list(frame) if key.startswith("right")]:
+        frame["right"], *frame["other_rights"] = rights
     return frame
-
-
-def _in_parallel(function: Callable[..., Frame], items: Iterable[Any]) -> Iterator[Frame]:
-    """Maps in order on every core, reading only a few items ahead."""
-    workers = min(os.cpu_count() or 1, 16)
-    pending: collections.deque[Future[Frame]] = collections.deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -96,8 +96,7 @@ def blank_clip(spec: ClipSpec) -> Example:
     frame = {"image": np.zeros((*spec.size, 3), np.uint8), "mask": np.zeros(spec.size, bool)}
     numbers = {"baseline": np.float32(0.5), "travel": np.float32(1)}
     camera = {"intrinsics": cameras.guess_intrinsics(spec.size), "source_size": np.array(spec.size)}
-    run = Run("blank", 0, 0, 0, spec.frame_gap + 1, stereo_partner="blank")
-    frames = Frames([frame | numbers | camera] * run.length, dict, [run], ["blank"], "blank")
+    frames = Frames.of([frame | numbers | camera] * (spec.frame_gap + 1))
     return Clips(frames, spec)(0, np.random.default_rng(0))
 
 

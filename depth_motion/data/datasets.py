@@ -11,10 +11,10 @@ from typing import Any
 import filelock
 from absl import logging
 
-from depth_motion.data import cityscapes, footage, kitti, street, triplets
+from depth_motion.data import cityscapes, footage, kitti, stereo_sets, street, triplets
 from depth_motion.data.runs import Run
 from depth_motion.data.sources import Frame, Request, Source
-from depth_motion.errors import UserError, choose
+from depth_motion.errors import UserError, choose, explaining
 
 _FOLDER_SETTINGS = ("splits_dir", "truth_root", "masks_root")
 PATH_SETTINGS = ("root", "cache_dir", *_FOLDER_SETTINGS)
@@ -24,6 +24,7 @@ SOURCES = {
     "triplets": triplets.SOURCE,
     "footage": footage.SOURCE,
     "street": street.SOURCE,
+    **stereo_sets.SOURCES,
 }
 
 
@@ -37,20 +38,42 @@ class Frames:
     videos: list[str]
     folder: str
 
+    @classmethod
+    def of(cls, frames: list[Frame]) -> "Frames":
+        """One run of frames that are in memory, and its own stereo partner."""
+        return cls(frames, dict, [Run("memory", 0, 0, 0, len(frames), "memory")], ["memory"], "")
+
     def __getitem__(self, index: int) -> Frame:
         with _naming_damage(self.folder):
             return self.decode(self.records[index])
+
+    def by_shot(self) -> Iterator[tuple[str, Frame]]:
+        """Every frame in order, with the name of its shot."""
+        for run in self.runs:
+            yield from ((run.shot, self[run.start + offset]) for offset in range(run.length))
+
+    def spread(self, count: int) -> list[Frame]:
+        """Up to `count` frames, evenly spaced."""
+        return [self[i] for i in range(0, len(self.records), -(-len(self.records) // count))]
 
 
 def open_frames(
     settings: Mapping[str, Any], split: str, fields: tuple[str, ...] = (), truth: str = ""
 ) -> Frames:
     """Opens a split of the dataset that the config's `data` section names."""
+    source, request = make_request(settings, split, fields, truth)
+    data_dir = cache_dir(settings)
+    fingerprint = _fingerprint(source, request, data_dir / "downloads")
+    return _prepare(source, request, f"{settings['name']}_{split}_{fingerprint}", data_dir)
+
+
+def make_request(
+    settings: Mapping[str, Any], split: str, fields: tuple[str, ...] = (), truth: str = ""
+) -> tuple[Source, Request]:
+    """Checks the settings. Without a height and a width, images keep their size."""
     name = settings["name"]
     source = choose(SOURCES, name, "data.name")
-    default_dir = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
-    data_dir = Path(settings["cache_dir"] or default_dir).expanduser()
-    root = _path(settings["root"]) or _default_root(source, name, data_dir)
+    root = _path(settings["root"]) or _default_root(source, name, cache_dir(settings))
     if source.on_disk and not root.exists():
         raise UserError(f"{root} does not exist. {source.help} Or set --config.data.root.")
     if split not in ("train", "test"):
@@ -58,16 +81,25 @@ def open_frames(
     if truth and truth not in source.truths:
         raise UserError(f"The dataset {name} has no {truth} truth to score against.")
 
-    zoom = 1.0 if truth else settings["max_zoom"]  # Leaves room to crop.
-    size = (round(zoom * settings["height"]), round(zoom * settings["width"]))
-    folders: dict[str, Any] = {key: _path(settings[key]) for key in _FOLDER_SETTINGS}
+    size = None
+    if "height" in settings:
+        zoom = 1.0 if truth else settings.get("max_zoom", 1.0)  # Leaves room to crop.
+        size = (round(zoom * settings["height"]), round(zoom * settings["width"]))
+    folders: dict[str, Any] = {key: _path(settings.get(key, "")) for key in _FOLDER_SETTINGS}
     for key, folder in folders.items():
         if folder and not folder.is_dir():
             raise UserError(f"config.data.{key} is {folder}, which is not a folder.")
-    wanted = tuple(sorted(fields))
-    request = Request(root, split, wanted, truth, size, scenes=settings["scenes"], **folders)
-    fingerprint = _fingerprint(source, request, data_dir / "downloads")
-    return _prepare(source, request, f"{name}_{split}_{fingerprint}", data_dir)
+    options = {key: settings.get(key, default) for key, default in source.options.items()}
+    wanted, scenes = tuple(sorted(fields)), settings.get("scenes", 0)
+    return source, Request(
+        root, split, wanted, truth, size, scenes=scenes, options=options, **folders
+    )
+
+
+def cache_dir(settings: Mapping[str, Any]) -> Path:
+    """Where prepared data and downloads are kept."""
+    default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
+    return Path(settings.get("cache_dir") or default).expanduser()
 
 
 def _prepare(source: Source, request: Request, name: str, data_dir: Path) -> Frames:
@@ -94,6 +126,8 @@ def _prepare(source: Source, request: Request, name: str, data_dir: Path) -> Fra
 def _fingerprint(source: Source, request: Request, downloads: Path) -> str:
     """A digest of the request and of the name, size and time of every file that it reads."""
     digest = hashlib.sha256(repr(request).encode())
+    for key, value in request.options.items():
+        digest.update(f"{key}={value}\n".encode() if value != source.options[key] else b"")
     shots = 0
     for shot in source.shots(request, downloads):
         shots += 1
@@ -109,21 +143,17 @@ def _fingerprint(source: Source, request: Request, downloads: Path) -> str:
 
 def _default_root(source: Source, name: str, data_dir: Path) -> Path:
     """tfds's folder for manual downloads, or a folder with the dataset's name inside it."""
-    if source.on_disk and not source.truths:
+    if not source.published:
         raise UserError(f"Set --config.data.root. {source.help}")
     manual = data_dir / "downloads/manual"
     return manual / name if (manual / name).exists() else manual
 
 
-@contextlib.contextmanager
-def _naming_damage(folder: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # tfds, ArrayRecord and protobuf share no narrower base.
-        raise UserError(
-            f"The prepared data in {folder} is damaged ({type(error).__name__}). Remove that "
-            "folder, and it is prepared again."
-        ) from error
+def _naming_damage(folder: str) -> contextlib.AbstractContextManager[None]:
+    return explaining(
+        f"The prepared data in {folder} is damaged ({{cause}}). Remove that folder, and it is "
+        "prepared again."
+    )
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """A user's own videos and folders of frames, with no calibration."""
 
 import functools
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -16,9 +15,7 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     if request.root.is_file():
         yield Shot(request.root.name, [request.root], _video_readers(request.root))
         return
-    for parent, children, _ in os.walk(request.root):
-        children[:] = sorted(name for name in children if not name.startswith("."))
-        folder = Path(parent)
+    for folder in files.folders(request.root):
         for path in files.list_files(folder, video.SUFFIXES):
             yield Shot(str(path.relative_to(request.root)), [path], _video_readers(path))
         paths = files.list_files(folder, images.SUFFIXES)
@@ -42,4 +39,5 @@ SOURCE = Source(
     shots,
     help="It should be a video, or a folder of numbered frames or of videos.",
     unedited=True,
+    published=False,
 )

@@ -1,7 +1,7 @@
 """What a dataset's reader provides: shots of frames, read only when they are wanted."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,15 +25,17 @@ class Request:
     root: Path
     split: str  # "train" or "test".
     fields: tuple[str, ...] = ()  # Wanted beside the image.
-    truth: str = ""  # The kind of true depth, when the frames are for scoring.
-    size: tuple[int, int] = (128, 416)  # At which images are stored.
+    truth: str = ""  # The kind of truth, when the frames are for scoring.
+    size: tuple[int, int] | None = (128, 416)  # At which images are stored. None is their own.
     splits_dir: Path | None = None
     truth_root: Path | None = None
     masks_root: Path | None = None
     scenes: int = 0  # How many to render.
+    # The values of the source's own settings. Those that are not the default join the digest.
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Shot:
     """Frames of one camera, in the order of time."""
 
@@ -51,7 +53,10 @@ class Source:
     shots: Callable[[Request, Path], Iterator[Shot]]  # Also takes a folder for downloads.
     help: str  # What to download and how to lay it out.
     truths: tuple[str, ...] = ()
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Keys of config.data.
     on_disk: bool = True
+    published: bool = True  # If so, it has a usual place and needs no root.
+    is_video: bool = True
     unedited: bool = False  # Whether shots may hold cuts and slow stretches.
 
 

@@ -21,7 +21,7 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
 
 
 def _render(request: Request, street: raycast.Street, time: int) -> Frame:
-    size = request.size
+    size = request.size or (128, 384)
     frame = {
         "image": raycast.render_image(street, time, size),
         "number": time,

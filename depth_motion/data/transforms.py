@@ -21,21 +21,31 @@ class View(NamedTuple):
 
 
 def apply_view(frame: Frame, view: View) -> Frame:
-    """Transforms the image, mask, depth, intrinsics and baseline, where the frame has them."""
+    """Transforms whichever images, maps and calibration the frame has."""
     top, left, height, width = view.window or (0, 0, *frame["image"].shape[:2])
-    result = dict(frame)
-    for key in frame.keys() & {"image", "mask", "depth"}:
-        window = frame[key][top : top + height, left : left + width]
+
+    def transform(values: np.ndarray) -> np.ndarray:
+        window = values[top : top + height, left : left + width]
         # Interpolating sparse depth would invent surfaces between the points and the holes.
-        window = resize_image(window, view.size) if key == "image" else _nearest(window, view.size)
-        result[key] = _mirror(window) if view.flip else window
+        window = resize_image(window, view.size) if values.ndim == 3 else nearest(window, view.size)
+        return _mirror(window) if view.flip else window
+
+    maps = frame.keys() & {"image", "right", "mask", "depth", "disparity"}
+    result = frame | {key: transform(frame[key]) for key in maps}
+    if "other_rights" in frame:
+        result["other_rights"] = [transform(image) for image in frame["other_rights"]]
+    if "disparity" in frame:
+        result["disparity"] = result["disparity"] * (view.size[1] / width)
+    if "right" in frame and view.flip:  # In a mirror, the right camera is on the left.
+        result["image"], result["right"] = result["right"], result["image"]
+        result.pop("disparity", None)  # It belongs to what is now the right view.
     if "intrinsics" in frame:
         intrinsics = frame["intrinsics"] - np.array([0, 0, left, top], np.float32)
         intrinsics = cameras.resize_intrinsics(intrinsics, (height, width), view.size)
         flipped = cameras.flip_intrinsics(intrinsics, view.size[1])
         result["intrinsics"] = flipped if view.flip else intrinsics
     if "baseline" in frame and view.flip:
-        result["baseline"] = -frame["baseline"]  # In a mirror, the right camera is on the left.
+        result["baseline"] = -frame["baseline"]
     return result
 
 
@@ -70,7 +80,10 @@ def resize_depth(depth: Float[np.ndarray, "h w"], size: Size) -> Float[np.ndarra
     return 1 / cv2.resize(1 / depth, size[::-1], interpolation=cv2.INTER_LINEAR)
 
 
-def _nearest(values: Shaped[np.ndarray, "h w"], size: Size) -> Shaped[np.ndarray, "new_h new_w"]:
+def nearest(values: Shaped[np.ndarray, "h w"], size: Size) -> Shaped[np.ndarray, "new_h new_w"]:
+    """Resizes without making up values."""
+    if values.shape == size:
+        return values
     rows, columns = (
         ((np.arange(new) + 0.5) * old / new).astype(int)
         for old, new in zip(values.shape, size, strict=True)

@@ -83,5 +83,6 @@ def _same(first: list[Frame], second: list[Frame]) -> bool:
 
 SOURCE = Source(
     shots,
+    published=False,
     help="It should hold train.txt, whose lines `folder name` name name.png and name_cam.txt.",
 )

@@ -1,34 +1,60 @@
-"""An evaluation's table and picture."""
+"""An evaluation's averages, table and picture."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
-from depth_motion.data.pipeline import Example
-from depth_motion.data.sources import Frame
-from depth_motion.inference.predictor import enlarge
 from depth_motion.io import pictures
 from depth_motion.io.images import Rgb
+
+Scores = dict[str, dict[str, float]]  # By row of the table, then by metric. The first row leads.
+Pictures = dict[str, Rgb]  # By title: the input, the prediction, then any others.
 
 _MAX_SHOTS_LISTED = 8
 _TILE_WIDTH = 384
 
 
+class Scored(NamedTuple):
+    """One image's result."""
+
+    shot: str
+    scores: Scores
+    draw: Callable[[], Pictures]
+    pixels: int = 1
+
+
+def average(images: Sequence[tuple[Scores, int]], pooled: bool = False) -> Scores:
+    """Each metric's mean over the images that have it, or if `pooled` over all their pixels."""
+    values: dict[str, dict[str, list[tuple[float, int]]]] = {}
+    for scores, pixels in images:
+        for row, metrics in scores.items():
+            for metric, value in metrics.items():
+                values.setdefault(row, {}).setdefault(metric, []).append((value, pixels))
+
+    def mean(metric: str, pairs: list[tuple[float, int]]) -> float:
+        numbers, pixels = np.transpose(pairs)
+        power = 2 if pooled and metric.startswith("rmse") else 1
+        return float(np.average(numbers**power, weights=pixels if pooled else None) ** (1 / power))
+
+    return {row: {m: mean(m, v) for m, v in metrics.items()} for row, metrics in values.items()}
+
+
 def table(result: dict[str, Any]) -> str:
-    """The protocol, one row for each kind of depth, and the other scores under them."""
-    protocol = result["protocol"]
-    rows = {name: row for name, row in result["scores"].items() if "abs_rel" in row}
+    """The protocol, the rows that share the leading row's metrics, and the other scores."""
+    protocol, (lead, metrics) = result["protocol"], next(iter(result["scores"].items()))
+    rows = {name: row for name, row in result["scores"].items() if row.keys() == metrics.keys()}
     others = [row for name, row in result["scores"].items() if name not in rows]
     if 1 < len(result["by_shot"]) <= _MAX_SHOTS_LISTED:
-        rows |= {shot: scores["median_scaled"] for shot, scores in result["by_shot"].items()}
-    width = max(map(len, rows))
+        rows |= {shot: scores[lead] for shot, scores in result["by_shot"].items()}
+    width = max(map(len, [*rows, *(name for row in others for name in row)]))
+    cap = f"{protocol['cap']:g} m" if protocol["cap"] else "none"
     lines = [
         f"{protocol['name']}, {protocol['split']} split, step {result['step']}: "
         f"{result['images']} of {result['images_in_split']} images",
-        f"truth: {protocol['truth']}; crop: {protocol['crop']}; cap: {protocol['cap']:g} m; "
+        f"truth: {protocol['truth']}; crop: {protocol['crop']}; cap: {cap}; "
         f"scaling: {protocol['scaling']}",
-        " " * width + "".join(f"{metric:>10}" for metric in rows["median_scaled"]),
+        " " * width + "".join(f"{metric:>10}" for metric in metrics),
     ]
     for name, row in rows.items():
         lines.append(f"{name:<{width}}" + "".join(f"{value:10.3f}" for value in row.values()))
@@ -36,23 +62,8 @@ def table(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def picture_row(frame: Frame, result: Example) -> list[Rgb]:
-    """The image, its depth and its object motion, then the same two from the truth."""
-    result = enlarge(result, frame["image"].shape[:2])
-    field = result.get("object_motion", np.zeros((1, 1, 3)))
-    speed = float(np.linalg.norm(result.get("next_from_current", np.eye(4))[:3, 3]))
-    truth = frame["depth"]
-    if np.mean(truth > 0) < 0.3:  # Lidar points are too small to see.
-        truth = np.where(truth > 0, truth, cv2.dilate(truth, np.ones((5, 5), np.uint8)))
-    row = [frame["image"], pictures.colour_depth(result["depth"])]
-    row += [pictures.colour_motion(field, speed), pictures.colour_depth(truth)]
-    if "object_motion" in frame:
-        row.append(pictures.colour_motion(frame["object_motion"], float(frame["travel"])))
-    return row
-
-
-def picture(rows: list[list[Rgb]]) -> Rgb:
+def picture(rows: Sequence[Pictures]) -> Rgb:
     """The rows under their column titles."""
-    height, width = rows[0][0].shape[:2]
-    titles = ("image", "depth", "object motion", "true depth", "true object motion")
-    return pictures.grid(rows, titles[: len(rows[0])], (_TILE_WIDTH * height // width, _TILE_WIDTH))
+    height, width = next(iter(rows[0].values())).shape[:2]
+    size = (max(_TILE_WIDTH * height // width, 1), _TILE_WIDTH)
+    return pictures.grid([list(row.values()) for row in rows], list(rows[0]), size)

@@ -7,11 +7,11 @@ import numpy as np
 from depth_motion.data.pipeline import Example
 from depth_motion.data.sources import SNIPPET, Frame
 from depth_motion.evaluation.protocols import MIN_DEPTH, Protocol
+from depth_motion.evaluation.report import Scores
 from depth_motion.inference.predictor import enlarge
 from depth_motion.metrics import motion as motion_metrics
 from depth_motion.metrics.depth import depth_errors, median_scale
-
-Scores = dict[str, dict[str, float]]  # By row of the table, then by metric.
+from depth_motion.metrics.edges import edge_scores
 
 
 def score_image(frame: Frame, result: Example, protocol: Protocol, in_metres: bool) -> Scores:
@@ -28,6 +28,11 @@ def score_image(frame: Frame, result: Example, protocol: Protocol, in_metres: bo
     rows["constant_control"] = np.full_like(true, np.median(true))
     rows = {name: depth.clip(MIN_DEPTH, protocol.cap) for name, depth in rows.items()}
     scores = {name: depth_errors(depth, true) for name, depth in rows.items()}
+    if protocol.dense:
+        depth = result["depth"] * (1 if in_metres else scale)
+        # Relative truth is scaled to a maximum of 1, which then stands for the cap.
+        cap = protocol.cap if protocol.cap and true.max() > 1 else float(true.max())
+        scores["edges"] = edge_scores(depth.clip(MIN_DEPTH, cap), frame["depth"], valid, cap)
 
     if "object_motion" in frame:
         true_motion = frame["object_motion"][valid]

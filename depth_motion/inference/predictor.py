@@ -1,14 +1,16 @@
 """A trained model that takes images of any size."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import cv2
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float, UInt8
 from ml_collections import ConfigDict
 
 from depth_motion import methods, runtime, settings
@@ -16,11 +18,22 @@ from depth_motion.data import transforms
 from depth_motion.data.pipeline import Example
 from depth_motion.errors import UserError
 from depth_motion.geometry import cameras
-from depth_motion.io import calibration, checkpoints, images
-from depth_motion.methods.contract import Batch, Params
+from depth_motion.inference import pairs
+from depth_motion.io import calibration, checkpoints, files, images
+from depth_motion.methods.contract import Batch, Method, Params, Task
 from depth_motion.ops.resize import Size
+from depth_motion.rendering import selection
 
 Picture = np.ndarray | str | Path
+Map = Float[np.ndarray, "h w"]
+
+_MAY_OVERRIDE = ("eval.", "data.", "stereo.", "model.dtype", "model.matcher")
+_GIVES = {
+    "depth": "depth from one image",
+    "motion": "depth and motion from video",
+    "disparity": "disparity from a stereo pair",
+    "view": "the right view from the left",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,29 +42,37 @@ class Predictor:
 
     config: ConfigDict
     step: int
-    units: str  # "metres" or "relative".
+    task: Task
+    units: str  # "metres", "relative" or "pixels".
     params: Params
     function: Callable[[Params, Batch], Batch]
+    videos: Sequence[str] = ()  # That it was trained on.
 
     @property
     def size(self) -> Size:
         """The height and width that the networks work at."""
         return self.config.data.height, self.config.data.width
 
-    def depth(self, image: Picture) -> Float[np.ndarray, "h w"]:
+    def depth(self, image: Picture) -> Map:
         """Depth at the image's own size."""
-        image = _read(image)
-        (result,) = self.run([{"image": transforms.resize_image(image, self.size)}])
-        return enlarge(result, image.shape[:2])["depth"]
+        self.require("depth", "motion")
+        image = read(image)
+        return transforms.resize_depth(self._one("depth", image), image.shape[:2])
 
     def motion(
-        self, image: Picture, next_image: Picture, intrinsics: Sequence[float] | None = None
+        self,
+        image: Picture,
+        next_image: Picture,
+        intrinsics: Sequence[float] | None = None,
+        video: str = "",
     ) -> Example:
         """Depth, camera motion, object motion and intrinsics of `image`, at its own size.
 
         `intrinsics` are (fx, fy, cx, cy) in pixels, for a model that was trained with given ones.
+        `video` names the training video whose camera took the frames, if one did.
         """
-        image, next_image = _read(image), _read(next_image)
+        self.require("motion")
+        image, next_image = read(image), read(next_image)
         size = (image.shape[0], image.shape[1])
         if next_image.shape != image.shape:
             raise UserError(f"The frames differ in shape: {image.shape} and {next_image.shape}.")
@@ -63,11 +84,59 @@ class Predictor:
             camera = calibration.check_intrinsics(np.array(intrinsics, float), "this call")
         view = transforms.View(self.size)
         example = transforms.apply_view({"image": image, "intrinsics": camera}, view)
-        (result,) = self.run(
-            [example | {"next_image": transforms.resize_image(next_image, self.size)}]
-        )
+        example["next_image"] = transforms.resize_image(next_image, self.size)
+        own = [i for i, name in enumerate(self.videos) if Path(name).name == Path(video).name]
+        if len(own) == 1:
+            example["video"] = np.int32(own[0])
+        (result,) = self.run([example])
         result["intrinsics"] = cameras.resize_intrinsics(result["intrinsics"], self.size, size)
         return enlarge(result, size)
+
+    def disparity(self, left: Picture, right: Picture, check: bool = True) -> Example:
+        """The left view's "disparity" in pixels, and where it is "valid" rather than filled in.
+
+        With `check`, a pair that is swapped, unrectified or beyond the range is refused.
+        """
+        self.require("disparity")
+        name = "the two images" if isinstance(left, np.ndarray) else f"{left} and {right}"
+        left, right = read(left), read(right)
+        (result,) = self.run(
+            [pairs.prepare(left, right, self.config.stereo.disparities, name, check)]
+        )
+        return {key: value[: left.shape[0], : left.shape[1]] for key, value in result.items()}
+
+    def right_view(
+        self, image: Picture, gain: float = 1.0, on_screen: float = 0.0, as_crop: bool = False
+    ) -> images.Rgb:
+        """The other eye's view at the image's own size, by default at the trained baseline.
+
+        A disparity d, in the network's pixels, is drawn as gain * (d - on_screen).
+        """
+        self.require("view")
+        image = read(image)
+        small = image if as_crop else transforms.resize_image(image, self.size)
+        result = self.function(self.params, {"image": small[None]})
+        shifts = (
+            gain * (np.asarray(result["shifts"][0]) - on_screen) * image.shape[1] / small.shape[1]
+        )
+        shifts = shifts.clip(-image.shape[1], image.shape[1]).astype(np.float32)
+        reach = 2 ** int(np.abs(shifts).max() + 1).bit_length()  # Few values, so few compilations.
+        return np.asarray(_select(image, result["probabilities"], shifts, reach))
+
+    def view_disparity(self, image: Picture) -> Map:
+        """A view-synthesis model's expected disparity, in the image's own pixels."""
+        self.require("view")
+        height, width = (image := read(image)).shape[:2]
+        return cv2.resize(self.nearness(image) * (width / self.size[1]), (width, height))
+
+    def nearness(self, image: Picture) -> Float[np.ndarray, "low_h low_w"]:
+        """Inverse depth, or a view-synthesis model's disparity, at the network's own size."""
+        self.require("view", "depth", "motion")
+        return (
+            self._one("disparity", read(image))
+            if self.task == "view"
+            else 1 / self._one("depth", read(image))
+        )
 
     def run(self, examples: Sequence[Example], batch_size: int = 1) -> list[Example]:
         """Predicts at the networks' size. The batch is padded, so that one shape is compiled."""
@@ -76,21 +145,40 @@ class Predictor:
         results = jax.device_get(self.function(self.params, batch))
         return [{key: value[i] for key, value in results.items()} for i in range(len(examples))]
 
+    def require(self, *tasks: Task) -> None:
+        """Refuses a job that this kind of model cannot do."""
+        if self.task not in tasks:
+            raise UserError(f"This model gives {_GIVES[self.task]}, not {_GIVES[tasks[0]]}.")
 
-def load(workdir: str | Path, overrides: Mapping[str, Any] | None = None) -> Predictor:
-    """Opens a workdir's latest checkpoint. `overrides` change config values by dotted key."""
+    def _one(self, key: str, image: images.Rgb) -> np.ndarray:
+        small = transforms.resize_image(image, self.size)
+        return np.asarray(_only(self.function, key, self.params, {"image": small[None]}))[0]
+
+
+def load(source: str | Path | ConfigDict, overrides: Mapping[str, Any] | None = None) -> Predictor:
+    """Opens a workdir's latest checkpoint, or the config of a baseline that needs no training.
+
+    `overrides` change config values by dotted key.
+    """
     runtime.prepare()
-    record, params = checkpoints.read_model(Path(workdir))
     overrides = overrides or {}
-    config = settings.override(settings.from_json(record["config"]), overrides)
-    free = ("eval.", "data.", "model.dtype")
+    if isinstance(source, ConfigDict):
+        config, record, params = source, {"step": 0, "videos": []}, {}
+    else:
+        record, params = checkpoints.read_model(files.location(source))
+        config = settings.from_json(record["config"])
+    config = settings.override(config, overrides)
     for key in overrides:
-        if not key.startswith(free) or key in ("data.height", "data.width"):
+        if not key.startswith(_MAY_OVERRIDE) or key in ("data.height", "data.width", "data.crop"):
             raise UserError(f"config.{key} is fixed by training and cannot be changed here.")
     settings.check(config)
-    method = methods.build(config)
-    function = jax.jit(method.predict)
-    return Predictor(config, record["step"], method.units, jax.device_put(params), function)
+    model = methods.build_model(config)
+    if isinstance(model, Method) and not params:
+        raise UserError(f"{config.method} has to be trained. Train it, then pass its --workdir.")
+    params, function = jax.device_put(params), jax.jit(model.predict)
+    return Predictor(
+        config, record["step"], model.task, model.units, params, function, record["videos"]
+    )
 
 
 def enlarge(result: Example, size: Size) -> Example:
@@ -101,7 +189,22 @@ def enlarge(result: Example, size: Size) -> Example:
     return result
 
 
-def _read(picture: Picture) -> images.Rgb:
+def read(picture: Picture) -> images.Rgb:
+    """A path or an array, as uint8 RGB."""
     if isinstance(picture, str | Path):
         return images.read_image(Path(picture))
     return images.as_rgb(np.asarray(picture))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _only(
+    function: Callable[[Params, Batch], Batch], key: str, params: Params, batch: Batch
+) -> Array:
+    """One output, so that the compiler drops the work behind the others."""
+    return function(params, batch)[key]
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _select(image: UInt8[Array, "h w 3"], probabilities: Array, shifts: Array, reach: int) -> Array:
+    right = selection.select(image[None].astype(jnp.float32), probabilities, shifts, reach)
+    return jnp.rint(right[0]).clip(0, 255).astype(jnp.uint8)

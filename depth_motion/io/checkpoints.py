@@ -1,13 +1,12 @@
 """Orbax checkpoints: the parameters, the rest of the training state, and a JSON record."""
 
 import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import orbax.checkpoint as ocp
 
-from depth_motion.errors import UserError
+from depth_motion.errors import UserError, explaining
 
 FORMAT_VERSION = 1
 Record = dict[str, Any]  # docs/training.md lists its keys.
@@ -60,16 +59,8 @@ def read_model(workdir: Path) -> tuple[Record, Any]:
 
 def _restore(store: ocp.CheckpointManager, item: str, args: Any) -> Any:
     step = store.latest_step()
-    with _naming(store.directory / str(step)):
+    path = store.directory / str(step)
+    with explaining(
+        f"Cannot read the checkpoint {path} ({{cause}}). Remove it to use the one before."
+    ):
         return store.restore(step, args=ocp.args.Composite(**{item: args}))[item]
-
-
-@contextlib.contextmanager
-def _naming(path: Any) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Orbax and TensorStore raise plain Exception for bad data.
-        cause = str(error).partition("\n")[0][:200]
-        raise UserError(
-            f"Cannot read the checkpoint {path} ({cause}). Remove it to use the one before."
-        ) from error

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from depth_motion.errors import UserError
+from depth_motion.io import disparity as disparity_files
 from depth_motion.io import files, images
 
 Depth = Float[np.ndarray, "h w"]
@@ -13,12 +14,17 @@ Depth = Float[np.ndarray, "h w"]
 
 def read_kitti_depth(path: Path) -> Depth:
     """An annotated depth map, stored as metres times 256."""
-    return _read_16_bits(path) / 256
+    return images.read_16_bits(path) / 256
 
 
 def read_cityscapes_depth(path: Path, focal_times_baseline: float) -> Depth:
     """Depth from a disparity map stored as disparity times 256, plus 1."""
-    disparity = (_read_16_bits(path) - 1) / 256
+    disparity = disparity_files.read_16_bits(path, divisor=256, offset=1)
+    return from_disparity(disparity, focal_times_baseline)
+
+
+def from_disparity(disparity: disparity_files.Disparity, focal_times_baseline: float) -> Depth:
+    """Depth is unknown where disparity is, and at infinity."""
     unknown = np.zeros_like(disparity)
     return np.divide(focal_times_baseline, disparity, out=unknown, where=disparity > 0)
 
@@ -42,10 +48,3 @@ def read_lidar_depth(
     depth = np.full(size, np.inf, np.float32)
     np.minimum.at(depth, (rows[inside].astype(int), columns[inside].astype(int)), points[inside, 0])
     return np.where(np.isinf(depth), 0, depth)
-
-
-def _read_16_bits(path: Path) -> Float[np.ndarray, "h w"]:
-    values = images.read_values(path)
-    if values.ndim != 2 or values.dtype.itemsize < 2:
-        raise UserError(f"{path} should be a 16-bit grey PNG.")
-    return values.astype(np.float32)

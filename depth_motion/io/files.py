@@ -2,12 +2,22 @@
 
 import contextlib
 import json
+import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from depth_motion.errors import UserError
+
+
+def location(path: str | os.PathLike[str]) -> Path:
+    """A local folder or a bucket's, such as gs://bucket/run, behind `pathlib`'s interface."""
+    from etils import epath
+
+    return cast(Path, epath.Path(path).expanduser())
 
 
 @contextlib.contextmanager
@@ -59,6 +69,30 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     with reading(folder):
         paths = [path for path in folder.iterdir() if path.suffix.lower() in suffixes]
     return sorted((path for path in paths if not path.name.startswith(".")), key=natural_order)
+
+
+def folders(root: Path) -> Iterator[Path]:
+    """The root and the visible folders under it, through links but never twice."""
+    seen = set()
+    for parent, children, _ in os.walk(root, followlinks=True):
+        is_new = os.path.realpath(parent) not in seen
+        seen.add(os.path.realpath(parent))
+        visible = (name for name in children if is_new and not name.startswith(("__MACOSX", ".")))
+        children[:] = sorted(visible)
+        if is_new:
+            yield Path(parent)
+
+
+def walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
+    """`list_files` at every depth."""
+    for folder in folders(root):
+        yield from list_files(folder, suffixes)
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    """Writes a .npy file."""
+    with replacing(path) as partial:
+        np.save(partial, array, allow_pickle=False)
 
 
 def natural_order(name: Path | str) -> list[str | int]:

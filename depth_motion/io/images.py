@@ -1,16 +1,18 @@
 """Pictures, as uint8 RGB arrays."""
 
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-from jaxtyping import Shaped, UInt8
+from jaxtyping import Float, Shaped, UInt8
 from PIL import Image, ImageOps
 
 from depth_motion.errors import UserError
 from depth_motion.io import files
 
 Rgb = UInt8[np.ndarray, "h w 3"]
+Pixels = Any  # A NumPy or a JAX array.
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 MAX_PIXELS = 80_000_000
@@ -34,6 +36,14 @@ def read_values(path: Path) -> Shaped[np.ndarray, "h w *c"]:
         return np.asarray(file)
 
 
+def read_16_bits(path: Path) -> Float[np.ndarray, "h w"]:
+    """The values of a 16-bit grey picture."""
+    values = read_values(path)
+    if values.ndim != 2 or values.dtype.itemsize < 2:
+        raise UserError(f"{path} should be a 16-bit grey PNG.")
+    return values.astype(np.float32)
+
+
 def write_image(path: Path, image: Rgb) -> None:
     """Writes the format that the suffix names."""
     with files.replacing(path) as partial:
@@ -54,6 +64,17 @@ def as_rgb(image: Shaped[np.ndarray, "h w *c"]) -> Rgb:
     return np.ascontiguousarray(np.broadcast_to(image[..., :3], (*image.shape[:2], 3)))
 
 
+def to_grey(image: Rgb) -> UInt8[np.ndarray, "h w"]:
+    """Luma."""
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def standardise(image: Pixels) -> Pixels:
+    """Gives a NumPy or JAX image a mean of 0 and a deviation of 1."""
+    values = image.astype("float32")
+    return (values - values.mean()) / (values.std() + 1e-3)
+
+
 def check_size(height: int, width: int, source: Path) -> None:
     """Refuses a picture that is too large, from its header alone."""
     if height * width > MAX_PIXELS:
@@ -61,13 +82,15 @@ def check_size(height: int, width: int, source: Path) -> None:
         raise UserError(f"{source} is {width}x{height}, over the limit of {limit} megapixels.")
 
 
-def encode_jpeg(image: Rgb) -> bytes:
-    """Nearly lossless, and quicker to decode than PNG."""
+def encode(image: Rgb, lossless: bool = False) -> bytes:
+    """PNG, or a JPEG that is nearly lossless and quicker to decode."""
     full_chroma = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
-    options = [cv2.IMWRITE_JPEG_QUALITY, 95, *full_chroma]
-    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+    suffix, options = (
+        (".png", []) if lossless else (".jpg", [cv2.IMWRITE_JPEG_QUALITY, 95, *full_chroma])
+    )
+    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
 
-def decode_jpeg(data: bytes) -> Rgb:
-    """The inverse of `encode_jpeg`."""
+def decode(data: bytes) -> Rgb:
+    """The inverse of `encode`."""
     return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))

@@ -1,6 +1,6 @@
 """Colours for depth and motion."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -12,7 +12,12 @@ from depth_motion.io.images import Rgb
 def colour_depth(depth: Float[np.ndarray, "h w"], nearest: float | None = None) -> Rgb:
     """Near is bright. `nearest` is the depth that saturates; by default, `near_depth`'s."""
     inverse = np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0)
-    levels = np.clip(255 * inverse * (nearest or near_depth(depth)), 0, 255).astype(np.uint8)
+    return colour_disparity(inverse, 1 / (nearest or near_depth(depth)))
+
+
+def colour_disparity(disparity: Float[np.ndarray, "h w"], highest: float) -> Rgb:
+    """From black at 0, or where it is unknown, to white at `highest`."""
+    levels = np.clip(np.nan_to_num(disparity) * (255 / max(highest, 1e-9)), 0, 255).astype(np.uint8)
     return cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
 
 
@@ -38,8 +43,16 @@ def grid(rows: Sequence[Sequence[Rgb]], titles: Sequence[str], size: tuple[int, 
         return strip
 
     def tile(picture: Rgb) -> Rgb:
-        resized = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
+        resized = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
         return np.pad(resized, ((1, 1), (1, 1), (0, 0)), constant_values=255)
 
     tiles = [[heading(title) for title in titles], *([tile(p) for p in row] for row in rows)]
     return np.vstack([np.hstack(row) for row in tiles])
+
+
+def sheet(titled: Mapping[str, Rgb], columns: int, size: tuple[int, ...]) -> Rgb:
+    """Tiles pictures in reading order, each under its own title."""
+    blank = ("", np.full((1, 1, 3), 255, np.uint8))
+    items = [*titled.items(), *[blank] * (-len(titled) % columns)]
+    rows = (zip(*items[i : i + columns], strict=True) for i in range(0, len(items), columns))
+    return np.vstack([grid([tiles], titles, size) for titles, tiles in rows])

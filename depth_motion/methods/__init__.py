@@ -4,16 +4,30 @@ from collections.abc import Callable
 
 from ml_collections import ConfigDict
 
-from depth_motion.errors import choose
-from depth_motion.methods.contract import Method
+from depth_motion.errors import UserError, choose
+from depth_motion.methods.contract import Method, Model
 from depth_motion.methods.depth_and_motion import paper, recipe
+from depth_motion.methods.stereo_matching import baselines, mc_cnn
 
-METHODS: dict[str, Callable[[ConfigDict], Method]] = {
+METHODS: dict[str, Callable[[ConfigDict], Model]] = {
     "depth_and_motion": recipe.build,
     "depth_and_motion_paper": paper.build,
+    "stereo_matching": mc_cnn.build,
+    "stereo_baseline": baselines.build,
 }
 
 
-def build(config: ConfigDict) -> Method:
-    """The method that the config names, with its settings bound."""
+def build_model(config: ConfigDict) -> Model:
+    """What the config names, with its settings bound."""
     return choose(METHODS, config.method, "method")(config)
+
+
+def build(config: ConfigDict) -> Method:
+    """The same, where it has to be something that learns."""
+    method = build_model(config)
+    if not isinstance(method, Method):
+        raise UserError(
+            f"{config.method} needs no training. Pass its --config to run_eval.py or "
+            "run_predict.py instead."
+        )
+    return method

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Scalar
+from jaxtyping import Array, Float, Scalar, UInt8
 
 from depth_motion.data.datasets import Frames
 from depth_motion.data.pipeline import Example, Examples
@@ -18,6 +18,11 @@ from depth_motion.io.images import Rgb
 Params = dict[str, Any]
 Batch = dict[str, Any]  # Arrays, or lists of them, whose first axis counts examples.
 
+# What `predict` takes and gives. docs/extending.md lists the keys of each.
+Task = Literal["depth", "motion", "disparity", "view"]
+BATCH_AXIS = "devices"  # Inside `loss`, collectives over this name reach the whole batch.
+STATISTICS = "batch_stats"  # The parameter group that is measured instead of trained.
+
 
 class Loss(NamedTuple):
     """Each scalar is a mean over examples, so that averaging over devices is exact."""
@@ -25,11 +30,21 @@ class Loss(NamedTuple):
     terms: dict[str, Scalar]  # Already weighted. Training minimises their sum.
     diagnostics: dict[str, Scalar]
     snapshot: dict[str, Array]  # What `draw` needs of one example.
+    statistics: Params | None = None  # The next value of the group STATISTICS.
 
 
-@dataclasses.dataclass(frozen=True)
-class Method:
-    """Pure functions, with a config's settings bound."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Model:
+    """What predicts. A baseline that has nothing to learn is no more than this."""
+
+    predict: Callable[[Params, Batch], Batch]
+    task: Task = "motion"
+    units: Literal["metres", "relative", "pixels"] = "relative"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Method(Model):
+    """A model that learns: pure functions, with a config's settings bound."""
 
     fields: tuple[str, ...]  # What it needs with each training frame, beside the image.
     examples: Callable[[Frames], Examples]
@@ -37,13 +52,13 @@ class Method:
     init: Callable[[Array, int], Params]  # From a key and the number of videos.
     # From parameters, a batch, a key for each example and the run's progress from 0 to 1.
     loss: Callable[[Params, Batch, Array, Scalar], Loss]
-    # From "image" and perhaps "next_image" and "intrinsics", to the keys in docs/python.md.
-    predict: Callable[[Params, Batch], Batch]
     draw: Callable[[dict[str, np.ndarray]], dict[str, Rgb]]
-    units: Literal["metres", "relative"] = "relative"
     load_pretrained: Callable[[Params], Params] = lambda params: params
+    # Sets what depends on the training data, before the first step.
+    adapt: Callable[[Params, Frames], Params] = lambda params, frames: params
     constrain: Callable[[Params], Params] = lambda params: params  # Runs after every update.
     frozen: tuple[str, ...] = ()  # Top-level parameter groups that do not train.
+    per_video: tuple[str, ...] = ()  # Groups that mean nothing for other videos.
     # Adds to a batch what depends only on frozen groups. A batch used twice is encoded once.
     encode: Callable[[Params, Batch], Batch] = lambda params, batch: batch
     # A run has collapsed when the running mean of one of these diagnostics is under its floor.
@@ -55,3 +70,8 @@ def compute_dtype(name: str) -> DTypeLike:
     auto = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
     dtypes = {"auto": auto, "float32": jnp.float32, "bfloat16": jnp.bfloat16}
     return choose(dtypes, name, "model.dtype")
+
+
+def to_float(pixels: UInt8[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Colours in 0-1. They travel to the device as bytes."""
+    return pixels.astype(jnp.float32) / 255

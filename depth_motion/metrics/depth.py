@@ -1,4 +1,4 @@
-"""The seven depth metrics of Eigen et al. 2014."""
+"""The depth metrics of Eigen et al. 2014."""
 
 import numpy as np
 from jaxtyping import Float
@@ -20,6 +20,7 @@ def depth_errors(predicted: Depths, true: Depths) -> dict[str, float]:
         "sq_rel": np.mean(difference**2 / true),
         "rmse": np.sqrt(np.mean(difference**2)),
         "rmse_log": np.sqrt(np.mean(log_ratio**2)),
+        "log10": np.mean(np.abs(log_ratio)) / np.log(10),
         **{f"delta{k}": np.mean(np.abs(log_ratio) < k * np.log(1.25)) for k in (1, 2, 3)},
     }
     return {name: float(score) for name, score in scores.items()}

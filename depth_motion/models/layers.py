@@ -24,6 +24,7 @@ class Conv(nn.Module):
     use_bias: bool = True
     transpose: bool = False
     kernel_init: nn.initializers.Initializer = GLOROT
+    dilation: int = 1
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
@@ -32,7 +33,7 @@ class Conv(nn.Module):
         if self.transpose:
             x = conv.conv_transpose2d(x, kernel)
         else:
-            x = conv.conv2d(x, kernel, self.stride, self.padding)
+            x = conv.conv2d(x, kernel, self.stride, self.padding, self.dilation)
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
         return x

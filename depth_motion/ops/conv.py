@@ -5,6 +5,7 @@ kernel gradient, so there each of these becomes a matrix product or a plain conv
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import jax
@@ -16,18 +17,21 @@ Maps = Float[Array, "n h w c"]
 Kernel = Float[Array, "kh kw c_in c_out"]
 # "SAME" puts an odd extra pixel at the bottom and right; "SYMMETRIC" pads as PyTorch models do.
 Padding = Literal["SAME", "SYMMETRIC", "VALID"]
+Pads = Sequence[tuple[int, int]]
 
 _MAX_ROWS_FOR_MATMUL = 4
 
 
-def conv2d(x: Maps, kernel: Kernel, stride: int = 1, padding: Padding = "SAME") -> Maps:
-    """Cross-correlates `x` with `kernel`, padding with zeros."""
-    window = kernel.shape[:2]
+def conv2d(
+    x: Maps, kernel: Kernel, stride: int = 1, padding: Padding = "SAME", dilation: int = 1
+) -> Maps:
+    """Cross-correlates `x` with `kernel`, padding with zeros. A dilated one has stride 1."""
+    window = [dilation * (size - 1) + 1 for size in kernel.shape[:2]]
     if padding == "SYMMETRIC":
-        pads: Sequence[tuple[int, int]] = [(size // 2, size // 2) for size in window]
+        pads: Pads = [(size // 2, size // 2) for size in window]
     else:
         pads = lax.padtype_to_pads(x.shape[1:3], window, (stride, stride), padding)
-    return _conv(x, kernel, stride, pads)
+    return _conv(x, kernel, stride, pads, dilation)
 
 
 def conv_transpose2d(x: Maps, kernel: Float[Array, "3 3 c_in c_out"]) -> Maps:
@@ -54,32 +58,32 @@ def depth_to_space(x: Maps, block: int) -> Maps:
     return cells.swapaxes(2, 3).reshape(n, h * block, w * block, c // block**2)
 
 
-def _conv(x: Maps, kernel: Kernel, stride: int, pads: Sequence[tuple[int, int]]) -> Maps:
+def _conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int = 1) -> Maps:
     if jax.default_backend() != "cpu":
-        return _lax_conv(x, kernel, stride, pads)
+        return _lax_conv(x, kernel, stride, pads, dilation)
+    rows = (x.shape[1] + sum(pads[0]) - dilation * (kernel.shape[0] - 1) - 1) // stride + 1
+    if stride == 1 and kernel.shape[:2] != (1, 1) and rows > _MAX_ROWS_FOR_MATMUL:
+        return _unstrided_conv(x, kernel, tuple(pads), dilation)
     x = jnp.pad(x, ((0, 0), *pads, (0, 0)))
-    rows = (x.shape[1] - kernel.shape[0]) // stride + 1
     if kernel.shape[:2] == (1, 1) or rows <= _MAX_ROWS_FOR_MATMUL:
-        return _conv_as_matmul(x, kernel, stride)
-    if stride > 1:
-        x, kernel = _fold_stride(x, kernel, stride)
-    return _valid_conv(x, kernel)
+        return _conv_as_matmul(x, kernel, stride, dilation)
+    return _unstrided_conv(*_fold_stride(x, kernel, stride), ((0, 0), (0, 0)), 1)
 
 
-def _lax_conv(x: Maps, kernel: Kernel, stride: int, pads: Sequence[tuple[int, int]] | str) -> Maps:
-    layout = ("NHWC", "HWIO", "NHWC")
-    return lax.conv_general_dilated(x, kernel, (stride, stride), pads, dimension_numbers=layout)
+def _lax_conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int) -> Maps:
+    layout, dilations = ("NHWC", "HWIO", "NHWC"), (dilation, dilation)
+    return lax.conv_general_dilated(x, kernel, (stride, stride), pads, None, dilations, layout)
 
 
-def _conv_as_matmul(x: Maps, kernel: Kernel, stride: int) -> Maps:
-    kh, kw, _, c_out = kernel.shape
-    n, h, w, c = x.shape
+def _conv_as_matmul(x: Maps, kernel: Kernel, stride: int, dilation: int) -> Maps:
+    kh, kw, c_in, c_out = kernel.shape
+    h, w = x.shape[1] - dilation * (kh - 1), x.shape[2] - dilation * (kw - 1)
     patches = [
-        lax.slice(x, (0, i, j, 0), (n, h - kh + i + 1, w - kw + j + 1, c), (1, stride, stride, 1))
-        for i in range(kh)
-        for j in range(kw)
+        lax.slice(x, (0, i, j, 0), (len(x), i + h, j + w, c_in), (1, stride, stride, 1))
+        for i in range(0, dilation * kh, dilation)
+        for j in range(0, dilation * kw, dilation)
     ]
-    matrix = jnp.concatenate(patches, -1).reshape(-1, kh * kw * c)
+    matrix = jnp.concatenate(patches, -1).reshape(-1, kh * kw * c_in)
     return (matrix @ kernel.reshape(-1, c_out)).reshape(*patches[0].shape[:3], c_out)
 
 
@@ -97,32 +101,38 @@ def _fold_stride(x: Maps, kernel: Kernel, stride: int) -> tuple[Maps, Kernel]:
     return space_to_depth(x, stride), kernel.reshape(*taps, -1, c_out)
 
 
-@jax.custom_vjp
-def _valid_conv(x: Maps, kernel: Kernel) -> Maps:
-    return _lax_conv(x, kernel, 1, "VALID")
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _unstrided_conv(x: Maps, kernel: Kernel, pads: Pads, dilation: int) -> Maps:
+    return _lax_conv(x, kernel, 1, pads, dilation)
 
 
-def _valid_conv_forward(x: Maps, kernel: Kernel) -> tuple[Maps, tuple[Maps, Kernel]]:
-    return _valid_conv(x, kernel), (x, kernel)
+def _forward(
+    x: Maps, kernel: Kernel, pads: Pads, dilation: int
+) -> tuple[Maps, tuple[Maps, Kernel]]:
+    return _unstrided_conv(x, kernel, pads, dilation), (x, kernel)
 
 
-def _valid_conv_backward(saved: tuple[Maps, Kernel], grad: Maps) -> tuple[Maps, Kernel]:
+def _backward(
+    pads: Pads, dilation: int, saved: tuple[Maps, Kernel], grad: Maps
+) -> tuple[Maps, Kernel]:
     x, kernel = saved
     kh, kw, c_in, c_out = kernel.shape
-    full = [(kh - 1, kh - 1), (kw - 1, kw - 1)]
-    x_grad = _lax_conv(grad, kernel[::-1, ::-1].swapaxes(2, 3), 1, full)
+    down, across = (range(0, dilation * size, dilation) for size in (kh, kw))
+    rest = [(taps[-1] - a, taps[-1] - b) for taps, (a, b) in zip((down, across), pads, strict=True)]
+    x_grad = _lax_conv(grad, kernel[::-1, ::-1].swapaxes(2, 3), 1, rest, dilation)
 
     # Row shifts of the input times column shifts of the gradient give every tap in one product,
     # from kh + kw copies instead of kh * kw. One sample at a time keeps the copies in cache.
     def add_sample(total: Array, sample: tuple[Array, Array]) -> tuple[Array, None]:
         inputs, outputs = sample
-        rows = [inputs[i : i + outputs.shape[0]] for i in range(kh)]
-        columns = [jnp.pad(outputs, ((0, 0), (j, kw - 1 - j), (0, 0))) for j in range(kw)]
+        rows = [inputs[i : i + outputs.shape[0]] for i in down]
+        columns = [jnp.pad(outputs, ((0, 0), (j, across[-1] - j), (0, 0))) for j in across]
         left, right = jnp.concatenate(rows, -1), jnp.concatenate(columns, -1)
         return total + jnp.einsum("hwi,hwo->io", left, right), None
 
-    taps, _ = lax.scan(add_sample, jnp.zeros((kh * c_in, kw * c_out), x.dtype), (x, grad))
+    padded = jnp.pad(x, ((0, 0), *pads, (0, 0)))
+    taps, _ = lax.scan(add_sample, jnp.zeros((kh * c_in, kw * c_out), x.dtype), (padded, grad))
     return x_grad, taps.reshape(kh, c_in, kw, c_out).swapaxes(1, 2)
 
 
-_valid_conv.defvjp(_valid_conv_forward, _valid_conv_backward)
+_unstrided_conv.defvjp(_forward, _backward)

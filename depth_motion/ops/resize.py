@@ -28,6 +28,15 @@ def resize(
     return x
 
 
+def stretch_rows(x: Float[Array, "n low_h w"], height: int) -> Float[Array, "n h w"]:
+    """`resize` for the height alone. It reads two rows for each, so it suits large outputs."""
+    if x.shape[1] == height:
+        return x
+    positions = ((np.arange(height) + 0.5) * x.shape[1] / height - 0.5).clip(0, x.shape[1] - 1)
+    upper, lower = x[:, np.floor(positions).astype(int)], x[:, np.ceil(positions).astype(int)]
+    return upper + (positions % 1).astype(np.float32)[:, None] * (lower - upper)
+
+
 def average_pool(x: Float[Array, "n h w *c"], factor: int) -> Float[Array, "n low_h low_w *c"]:
     """Averages factor x factor cells. Both sides must be divisible by `factor`."""
     n, h, w, *channels = x.shape

@@ -2,7 +2,8 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, UInt8
 
 
 @jax.vmap
@@ -27,3 +28,26 @@ def sample_bilinear(
 
     upper = row(0)
     return upper + down * (row(w) - upper)
+
+
+def sample_rows(image: UInt8[Array, "h w 3"], x: Float[Array, "h w"]) -> UInt8[Array, "h w 3"]:
+    """Reads each row of a picture at columns `x`, to a 256th of a pixel. Edges repeat."""
+    height, width, _ = image.shape
+    # One word a pixel makes it one read, and lets two colours share each multiplication.
+    red, green, blue = (channel.astype(jnp.uint32) for channel in jnp.unstack(image, axis=-1))
+    words = jax.lax.optimization_barrier((red | green << 8 | blue << 16).ravel())
+    position = (256 * x.clip(0, width - 1) + 0.5).astype(jnp.int32)
+    index, share = width * jnp.arange(height)[:, None] + (position >> 8), jnp.uint32(position & 255)
+    first, second = (
+        words.at[at].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        for at in (index, index + (share > 0))
+    )
+
+    def blend(mask: int) -> Array:
+        halves = (mask & 0x01010101) << 7
+        return (
+            (first & mask) * (256 - share) + (second & mask) * share + np.uint32(halves)
+        ) >> 8 & mask
+
+    mixed = jax.lax.optimization_barrier(blend(0xFF00FF) | blend(0xFF00))
+    return jnp.stack([(mixed >> bits).astype(jnp.uint8) for bits in (0, 8, 16)], -1)

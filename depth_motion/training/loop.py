@@ -140,6 +140,6 @@ def _collapse(method: Method, config: ConfigDict, state: State) -> str | None:
 
 def _with_absolute_paths(config: ConfigDict) -> ConfigDict:
     """So that the workdir finds its data from any folder."""
-    paths = {key: config.data[key] for key in datasets.PATH_SETTINGS if config.data[key]}
+    paths = {key: config.data[key] for key in datasets.PATH_SETTINGS if config.data.get(key)}
     changes = {f"data.{key}": str(Path(path).expanduser().resolve()) for key, path in paths.items()}
     return settings.override(config, changes)

@@ -20,7 +20,7 @@ from depth_motion.training.step import State, fresh_state, split_frozen
 
 # What may differ between the processes of one run. All else would make it another run.
 _MAY_CHANGE = (
-    *("train.", "eval.", "model.dtype", "model.encoder.weights"),
+    *("train.", "eval.", "stereo.", "init_from", "model.dtype", "model.encoder.weights"),
     *(f"data.{key}" for key in PATH_SETTINGS),
 )
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Scalar, Shaped, UInt8
+from jaxtyping import Array, Float, Scalar, Shaped
 from ml_collections import ConfigDict
 
 from depth_motion.data.clips import ClipSpec
@@ -46,11 +46,6 @@ def opposite(frames: Shaped[Array, "n *rest"]) -> Shaped[Array, "n *rest"]:
 def twice(per_pair: Shaped[Array, "b *rest"]) -> Shaped[Array, "n *rest"]:
     """Gives both frames their pair's value."""
     return jnp.concatenate([per_pair, per_pair])
-
-
-def to_float(pixels: UInt8[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Colours in 0-1. They travel to the device as bytes."""
-    return pixels.astype(jnp.float32) / 255
 
 
 def weighted(terms: Mapping[str, Scalar], weights: Mapping[str, float]) -> dict[str, Scalar]:

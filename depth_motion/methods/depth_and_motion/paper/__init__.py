@@ -10,9 +10,9 @@ from ml_collections import ConfigDict
 
 from depth_motion.data.clips import Clips, blank_clip
 from depth_motion.geometry import rigid
-from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype
+from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype, to_float
 from depth_motion.methods.depth_and_motion import common
-from depth_motion.methods.depth_and_motion.common import opposite, to_float, twice, unpair
+from depth_motion.methods.depth_and_motion.common import opposite, twice, unpair
 from depth_motion.methods.depth_and_motion.paper.loss import (
     Scene,
     compare,
@@ -79,6 +79,7 @@ def build(config: ConfigDict) -> Method:
         draw=common.draw,
         load_pretrained=partial(_load_pretrained, config.model.encoder.weights),
         constrain=_keep_scales_positive,
+        per_video=("intrinsics",) * (config.model.intrinsics == "per_video"),
         floors=common.FLOORS,
     )
 
@@ -107,7 +108,7 @@ def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
     if "next_image" not in batch:
         return {"depth": networks.depth(to_float(batch["image"]))}
     pair = jnp.stack([batch["image"], batch["next_image"]], 1)
-    scene = networks({"pair": pair, "intrinsics": batch["intrinsics"]})
+    scene = networks({"pair": pair, **batch})
     scene = jax.tree.map(lambda x: x[: len(pair)], scene)
     rotation = rigid.rotation_from_angles(scene.angles)
     return {

@@ -11,9 +11,8 @@ from ml_collections import ConfigDict
 from depth_motion.data.clips import Clips, blank_clip
 from depth_motion.errors import UserError, choose
 from depth_motion.geometry import alignment, cameras, rigid
-from depth_motion.methods.contract import Batch, Loss, Method, Params
+from depth_motion.methods.contract import Batch, Loss, Method, Params, to_float
 from depth_motion.methods.depth_and_motion import common
-from depth_motion.methods.depth_and_motion.common import to_float
 from depth_motion.methods.depth_and_motion.recipe.loss import batch_loss
 from depth_motion.methods.depth_and_motion.recipe.networks import (
     Networks,
@@ -70,6 +69,7 @@ def build(config: ConfigDict) -> Method:
         units="relative" if config.metres.source == "none" else "metres",
         load_pretrained=load_pretrained,
         frozen=("encoder",) if encoder.frozen else (),
+        per_video=("intrinsics",) * (config.model.intrinsics == "per_video"),
         encode=encode,
         floors=common.FLOORS,
     )
@@ -87,7 +87,7 @@ def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
     current, following = (average_pool(grey(x), 2) for x in (image, to_float(batch["next_image"])))
     size = (current.shape[1], current.shape[2])
     pose, bottleneck = networks.camera_motion(current, following)
-    intrinsics = networks.intrinsics(batch["intrinsics"], bottleneck)
+    intrinsics = networks.intrinsics(batch["intrinsics"], bottleneck, batch.get("video"))
     camera = cameras.resize_intrinsics(intrinsics, image.shape[1:3], size)
     depth = 1 / structure.inverse_depth_at(size)
     pose = alignment.align(current, following, depth, camera, pose, (4, 2, 1), iterations=6)

@@ -14,8 +14,8 @@ from depth_motion.geometry.warp import Warp, warp_pixels
 from depth_motion.losses import (
     reprojection,
 )
-from depth_motion.methods.contract import Batch
-from depth_motion.methods.depth_and_motion.common import opposite, to_float, twice, unpair
+from depth_motion.methods.contract import Batch, to_float
+from depth_motion.methods.depth_and_motion.common import opposite, twice, unpair
 from depth_motion.methods.depth_and_motion.recipe.networks import (
     Networks,
     Structure,

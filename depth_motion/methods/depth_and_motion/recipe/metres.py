@@ -9,8 +9,8 @@ from depth_motion.geometry.ground import Ground
 from depth_motion.losses import (
     reprojection,
 )
-from depth_motion.methods.contract import Batch
-from depth_motion.methods.depth_and_motion.common import to_float, twice, unpair
+from depth_motion.methods.contract import Batch, to_float
+from depth_motion.methods.depth_and_motion.common import twice, unpair
 from depth_motion.methods.depth_and_motion.recipe.clip import Clip
 from depth_motion.ops import safe
 from depth_motion.ops.resize import average_pool

@@ -1,0 +1,159 @@
+"""Training examples for a matcher: corresponding patches of a pair's two views."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Float, Int
+
+from depth_motion.data.datasets import Frames
+from depth_motion.data.pipeline import Example
+from depth_motion.errors import UserError
+from depth_motion.io import images
+from depth_motion.ops.resize import Size
+
+Grey = Float[np.ndarray, "h w"]
+_CACHE_BYTES = 2**30  # Decoding a pair costs as much as hundreds of its patches.
+
+
+@dataclasses.dataclass(frozen=True)
+class Distortion:
+    """The limits of uniform random changes. The defaults change nothing."""
+
+    rotation: float = 0.0  # Degrees either way.
+    scale: float = 1.0  # The smallest.
+    horizontal_scale: float = 1.0
+    shear: float = 0.0
+    brightness: float = 0.0
+    contrast: float = 1.0  # A factor either way.
+    vertical_shift: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class PatchSpec:
+    """What an example holds, and how it is augmented."""
+
+    size: Size
+    both: Distortion
+    right_only: Distortion  # On top of that.
+    # If given, an example is one pixel's patch with a true and a false match, whose offsets lie
+    # within the first and between the other two. Otherwise it is two strips, matched densely.
+    offsets: tuple[float, ...] = ()
+    bottom_rows: int = 0  # If set, only these are sampled.
+    flip_rows: bool = False
+
+
+class _Pair(NamedTuple):
+    left: Grey
+    rights: list[Grey]
+    odds: Float[np.ndarray, " rights"]
+    disparity: Grey
+    labelled: Int[np.ndarray, " pixels"]
+
+
+class _Warp(NamedTuple):
+    image_from_patch: Float[np.ndarray, "2 2"]
+    shift: float
+    gain: float
+    bias: float
+
+
+class Patches:
+    """Patches around a random labelled pixel of each pair."""
+
+    def __init__(self, frames: Frames, spec: PatchSpec) -> None:
+        self._frames, self._spec = frames, spec
+        first = self._decode(0)
+        size = sum(x.nbytes for x in (first.left, first.disparity, first.labelled, *first.rights))
+        self._pair = functools.lru_cache(max(_CACHE_BYTES // size, 1))(self._decode)
+
+    def __len__(self) -> int:
+        return len(self._frames.records)
+
+    def __call__(self, index: int, rng: np.random.Generator) -> Example:
+        """One example. A pair's lighting varies only in its right view."""
+        spec, pair = self._spec, self._pair(index)
+        right = pair.rights[rng.choice(len(pair.odds), p=pair.odds)]
+        y, x = divmod(int(rng.choice(pair.labelled)), pair.left.shape[1])
+        flip = np.diag([1, -1 if spec.flip_rows and rng.random() < 0.5 else 1])
+        own = _draw(rng, spec.both, _Warp(flip, 0, 1, 0))
+        other, match = _draw(rng, spec.right_only, own), x - pair.disparity[y, x]
+        left = _sample(pair.left, own, x, y, spec.size)
+        if spec.offsets:
+            positive, least, most = spec.offsets
+            offsets = (
+                rng.uniform(-positive, positive),
+                rng.choice((-1, 1)) * rng.uniform(least, most),
+            )
+            rights = [_sample(right, other, match + offset, y, spec.size) for offset in offsets]
+            return {"patches": np.stack([left, *rights])}
+
+        # The right strip is moved, so that a pixel's place says nothing of its match.
+        match += rng.uniform(-0.1, 0.1) * spec.size[1]
+        strips = np.stack([left, _sample(right, other, match, y, spec.size)])
+        return {"patches": strips} | _labels(pair.disparity, own, other, x, match, y, spec.size)
+
+    def _decode(self, index: int) -> _Pair:
+        frame = self._frames[index]
+        rows = slice(-self._spec.bottom_rows or None, None)
+        views = [frame["image"], frame["right"], *frame.get("other_rights", ())]
+        left, *rights = (images.standardise(images.to_grey(view[rows])) for view in views)
+        odds, disparity = (
+            frame.get("other_odds", np.zeros(0)).astype(float),
+            frame["disparity"][rows],
+        )
+        labelled = np.flatnonzero(np.isfinite(disparity)).astype(np.int32)
+        if not len(labelled):
+            shot = next(run.shot for run in reversed(self._frames.runs) if run.start <= index)
+            raise UserError(f"The pair {shot} has no pixel of known disparity.")
+        return _Pair(left, rights, np.r_[1 - odds.sum(), odds], disparity, labelled)
+
+
+def blank_patches(spec: PatchSpec) -> Example:
+    """An example from a black pair, made as real ones are."""
+    black = np.zeros((*spec.size, 3), np.uint8)
+    frame = {"image": black, "right": black, "disparity": np.zeros(spec.size, np.float32)}
+    return Patches(Frames.of([frame]), spec)(0, np.random.default_rng(0))
+
+
+def _draw(rng: np.random.Generator, limits: Distortion, before: _Warp) -> _Warp:
+    angle, shear, bias, shift = rng.uniform(-1, 1, 4) * (
+        np.radians(limits.rotation), limits.shear, limits.brightness, limits.vertical_shift
+    )  # fmt: skip
+    scale, horizontal = rng.uniform((limits.scale, limits.horizontal_scale), 1)
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    change = np.array([[1, shear], [0, 1]]) @ rotation @ np.diag([scale * horizontal, scale])
+    gain = rng.uniform(1 / limits.contrast, limits.contrast)
+    matrix = before.image_from_patch @ np.linalg.inv(change)
+    return _Warp(matrix, before.shift + shift, before.gain * gain, before.bias + bias)
+
+
+def _affine(warp: _Warp, x: float, y: float, size: Size) -> Float[np.ndarray, "2 3"]:
+    """From a patch's pixels to the image's, with its middle pixel at (x, y)."""
+    origin = (x, y + warp.shift) - warp.image_from_patch @ (size[1] // 2, size[0] // 2)
+    return np.column_stack([warp.image_from_patch, origin])
+
+
+def _sample(image: Grey, warp: _Warp, x: float, y: float, size: Size) -> Grey:
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    patch = cv2.warpAffine(image, _affine(warp, x, y, size), size[::-1], flags=flags)
+    return (warp.gain * patch + warp.bias).astype(np.float32)
+
+
+def _labels(
+    disparity: Grey, own: _Warp, other: _Warp, x: float, match: float, y: float, size: Size
+) -> Example:
+    """For each pixel of the left strip, the column of the right strip that shows it."""
+    to_left, from_right = (
+        _affine(own, x, y, size),
+        cv2.invertAffineTransform(_affine(other, match, y, size)),
+    )
+    flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    true = cv2.warpAffine(disparity, to_left, size[::-1], flags=flags, borderValue=np.nan)
+    rows, columns = np.indices(size)
+    image_x, image_y = (a * columns + b * rows + c for a, b, c in to_left)
+    column, row = (a * (image_x - true) + b * image_y + c for a, b, c in from_right)
+    known = (column >= 0) & (column <= size[1] - 1) & (np.abs(row - rows) <= 1.5)
+    return {"column": np.where(known, column, 0).astype(np.float32), "known": known}

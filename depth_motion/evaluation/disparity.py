@@ -1,0 +1,35 @@
+"""Scoring a stereo matcher."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from depth_motion.data.datasets import Frames
+from depth_motion.data.sources import Frame
+from depth_motion.evaluation.protocols import Protocol
+from depth_motion.evaluation.report import Pictures, Scored
+from depth_motion.inference.predictor import Predictor
+from depth_motion.io.disparity import Disparity
+from depth_motion.io.pictures import colour_disparity
+from depth_motion.metrics.disparity import disparity_errors
+
+
+def score(predictor: Predictor, frames: Frames, protocol: Protocol) -> Iterator[Scored]:
+    """Every pixel with truth counts, whether or not the matcher calls it valid."""
+    for shot, frame in frames.by_shot():
+        if (known := np.isfinite(frame["disparity"])).any():
+            result = predictor.disparity(frame["image"], frame["right"], check=False)
+            scores = disparity_errors(result["disparity"][known], frame["disparity"][known])
+            scores["valid"] = 100 * float(result["valid"][known].mean())
+            yield Scored(shot, {"matcher": scores}, partial(_draw, frame, result["disparity"]))
+
+
+def _draw(frame: Frame, predicted: Disparity) -> Pictures:
+    highest = float(np.nanmax(frame["disparity"]))
+    return {
+        "left": frame["image"],
+        "disparity": colour_disparity(predicted, highest),
+        "true disparity": colour_disparity(frame["disparity"], highest),
+        "error, up to 3 px": colour_disparity(np.abs(predicted - frame["disparity"]), 3),
+    }

@@ -1,0 +1,121 @@
+"""Scoring synthesised right views, beside the baselines."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import cv2
+import jax
+import numpy as np
+import scipy.optimize
+from jaxtyping import Float
+
+from depth_motion.data import datasets, transforms
+from depth_motion.data.sources import Frame
+from depth_motion.errors import UserError
+from depth_motion.evaluation.protocols import Protocol
+from depth_motion.evaluation.report import Pictures, Scored
+from depth_motion.inference.predictor import Predictor, load
+from depth_motion.io import pictures
+from depth_motion.io.images import Rgb
+from depth_motion.metrics.views import view_errors
+from depth_motion.rendering import dibr, parallax
+
+Map = Float[np.ndarray, "h w"]
+
+_FITTED_ON = 32  # Training pairs.
+_BANDS = 12
+_render, _render_smoothed = jax.jit(dibr.render), jax.jit(parallax.smoothed)
+
+
+def score(predictor: Predictor, frames: datasets.Frames, protocol: Protocol) -> Iterator[Scored]:
+    """The baselines' shifts and scales are fitted on training pairs."""
+    size = frames[0]["image"].shape[:2]
+    window = protocol.window(size)
+    data = predictor.config.data.to_dict() | {"height": size[0], "width": size[1]}
+    fitting = datasets.open_frames(data, "train", ("right",), protocol.truth).spread(_FITTED_ON)
+    lefts, rights = (np.stack([frame[key] for frame in fitting]) for key in ("image", "right"))
+    overall, by_row = parallax.fit_shifts(lefts, rights)
+    from_depth = _fit_depth_model(predictor.config.eval.depth_workdir, fitting)
+    crops = protocol.crop_is_input and predictor.config.data.get("crop")
+
+    for shot, frame in frames.by_shot():
+        left = frame["image"]
+        disparities = {"own disparity": predictor.view_disparity(left)}
+        views = {
+            "own_dibr": _render(left, disparities["own disparity"])[0],
+            "unshifted": left,
+            "global_shift": parallax.shift(left, np.full(len(left), overall)),
+            "row_shift": parallax.shift(left, by_row),
+        }
+        if from_depth:
+            disparities["DIBR's disparity"] = from_depth(left)
+            views["dibr"] = _render(left, disparities["DIBR's disparity"])[0]
+        views["smoothed_parallax"] = _render_smoothed(left, list(disparities.values())[-1])
+        own = (
+            predictor.right_view(left[window], as_crop=True)
+            if crops
+            else predictor.right_view(left)[window]
+        )
+        views = {"network": own} | {name: np.asarray(view)[window] for name, view in views.items()}
+        scores = {
+            name: view_errors(v, frame["right"][window], left[window]) for name, v in views.items()
+        }
+        yield Scored(shot, scores, partial(_draw, frame, own, disparities))
+
+
+def panels(predictor: Predictor, left: Rgb) -> Pictures:
+    """The probabilities in bands from near to far, and what each branch predicts by itself."""
+    (result,) = predictor.run([{"image": transforms.resize_image(left, predictor.size)}])
+    planes, shifts = result["probabilities"][::-1], result["shifts"][::-1]
+    bands = {
+        f"{shifts[band[0]]} to {shifts[band[-1]]} px": pictures.colour_disparity(
+            planes[band].sum(0), 1
+        )
+        for band in np.array_split(np.arange(len(shifts)), min(_BANDS, len(shifts)))
+    }
+    branches = {
+        f"branch {number}": pictures.colour_disparity(x - x.min(), float(np.ptp(x)))
+        for number, x in enumerate(result.get("branches", ()), start=1)
+    }
+    named = {"bands": bands, "branches": branches}
+    return {
+        name: pictures.sheet(tiles, 3, predictor.size) for name, tiles in named.items() if tiles
+    }
+
+
+def _fit_depth_model(workdir: str, fitting: Sequence[Frame]) -> Callable[[Rgb], Map] | None:
+    """Disparity as a / depth + b, with the a and b under which DIBR's error is least."""
+    if not workdir:
+        return None
+    model = load(workdir)
+    if model.task not in ("depth", "motion"):
+        raise UserError(f"config.eval.depth_workdir should predict depth; {workdir} does not.")
+    inverses = [1 / model.depth(frame["image"]) for frame in fitting]
+    unit = float(np.mean(inverses))
+
+    def error(line: np.ndarray) -> float:
+        a, b = np.float32(line)
+        views = (
+            _render(f["image"], a * x / unit + b)[0] for f, x in zip(fitting, inverses, strict=True)
+        )
+        return sum(
+            cv2.norm(np.asarray(v), f["right"], cv2.NORM_L1)
+            for v, f in zip(views, fitting, strict=True)
+        )
+
+    start = min((np.array([a, 0.0]) for a in (1, 2, 4, 8, 16, 32)), key=error)
+    simplex = start + np.array([[0, 0], [start[0] / 3, 0], [0, 1]])
+    options = {"initial_simplex": simplex, "maxfev": 50}
+    a, b = scipy.optimize.minimize(error, start, method="Nelder-Mead", options=options).x.tolist()
+    return lambda image: a / (unit * model.depth(image)) + b
+
+
+def _draw(frame: Frame, synthesised: Rgb, disparities: dict[str, Map]) -> Pictures:
+    highest = float(np.quantile(disparities["own disparity"], 0.99))
+    maps = {name: pictures.colour_disparity(x, highest) for name, x in disparities.items()}
+    return {
+        "left": frame["image"],
+        "synthesised right": synthesised,
+        "true right": frame["right"],
+        **maps,
+    }

@@ -1,0 +1,39 @@
+"""Getting a stereo pair ready for a matcher."""
+
+import numpy as np
+
+from depth_motion.data.pipeline import Example
+from depth_motion.errors import UserError
+from depth_motion.io import images
+from depth_motion.stereo.survey import survey
+
+MAX_PIXELS = 25_000_000
+_PADDED_TO = 32  # Sizes that differ by a few pixels share one compiled program.
+
+
+def prepare(
+    left: images.Rgb, right: images.Rgb, disparities: int, name: str, check: bool = True
+) -> Example:
+    """Grey, padded views with their range. With `disparities` of 0, the range follows the pair."""
+    (height, width), (other_height, other_width) = left.shape[:2], right.shape[:2]
+    if left.shape != right.shape:
+        raise UserError(
+            f"Cannot match {name}: they differ in size, {width}x{height} against "
+            f"{other_width}x{other_height}."
+        )
+    if height * width > MAX_PIXELS:
+        raise UserError(f"Cannot match {name}: the limit is {MAX_PIXELS // 10**6} megapixels.")
+    views = [images.to_grey(view) for view in (left, right)]
+    if check or not disparities:
+        found = survey(*views)
+        if check and found.fault:
+            raise UserError(f"Cannot match {name}: {found.fault}.")
+        if check and 0 < disparities <= found.largest:
+            raise UserError(
+                f"Cannot match {name}: disparities reach at least {found.largest:.0f}, but "
+                f"config.stereo.disparities is {disparities}. Set it to 0 to follow the pair."
+            )
+        disparities = disparities or found.disparities
+    pads = [(0, -side % _PADDED_TO) for side in (height, width)]
+    left, right = (np.pad(view, pads, mode="edge") for view in views)
+    return {"left": left, "right": right, "disparities": np.arange(min(disparities, left.shape[1]))}

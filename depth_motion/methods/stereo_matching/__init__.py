@@ -1,0 +1,1 @@
+"""Stereo matching: MC-CNN, and the baselines that need no training."""

@@ -1,0 +1,44 @@
+"""What the learned and the classical matchers share."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+from ml_collections import ConfigDict
+
+from depth_motion.errors import UserError, choose
+from depth_motion.io.images import standardise
+from depth_motion.methods.contract import Batch
+from depth_motion.stereo import bands, chain
+from depth_motion.stereo.costs import Grey
+from depth_motion.stereo.refinement import Disparity, Mask
+
+Matcher = Callable[[Grey, Grey, int], tuple[Disparity, Mask]]
+
+
+def constants(stereo: ConfigDict) -> chain.Constants:
+    """The preset, with whichever of its constants the config sets."""
+    preset = choose(chain.PRESETS, stereo.preset, "stereo.preset")
+    given = {name: stereo[name] for name in dataclasses.asdict(preset) if stereo[name] is not None}
+    for name in given.keys() & {"q1", "q2", "v", "p2"}:
+        if given[name] <= 0:
+            raise UserError(f"config.stereo.{name} must be above 0; it is {given[name]}.")
+    return dataclasses.replace(preset, **given)
+
+
+def predict(match: Matcher, batch: Batch, standardised: bool = True, volumes: int = 1) -> Batch:
+    """Matches each pair. `volumes` is the matcher's memory, relative to the default's."""
+    count = batch["disparities"].shape[-1]  # A shape, because it must be known when compiling.
+
+    def pair(views: tuple[Array, Array]) -> Batch:
+        left, right = (view.astype(jnp.float32) for view in views)
+        if standardised:
+            left, right = standardise(left), standardise(right)
+        disparity, valid = bands.in_bands(
+            lambda *band: match(*band, count), left, right, count, bands.MAX_VOLUME // volumes
+        )
+        return {"disparity": disparity, "valid": valid}
+
+    return lax.map(pair, (batch["left"], batch["right"]))

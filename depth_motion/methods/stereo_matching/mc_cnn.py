@@ -1,0 +1,123 @@
+"""MC-CNN, trained on patches and run on whole pairs. docs/stereo.md explains it."""
+
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Scalar
+from ml_collections import ConfigDict
+
+from depth_motion.data.patches import Distortion, Patches, PatchSpec, blank_patches
+from depth_motion.errors import UserError, choose
+from depth_motion.io import images
+from depth_motion.losses import matching
+from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype
+from depth_motion.methods.stereo_matching import common
+from depth_motion.models.matcher import Decision, Tower
+from depth_motion.stereo import chain, costs
+from depth_motion.stereo.costs import Grey, Volume
+from depth_motion.stereo.refinement import Disparity, Mask
+
+
+class Network(nn.Module):
+    """The fast network, or with dense layers the accurate one."""
+
+    model: ConfigDict
+
+    def setup(self) -> None:
+        model, dtype = self.model, compute_dtype(self.model.dtype)
+        self.tower = Tower(model.width, model.dilations, not model.dense_layers, dtype)
+        self.decision = Decision(model.dense_width, model.dense_layers, dtype)
+
+    def similarity(self, left: Array, right: Array) -> Array:
+        """Of features: a cosine, or the logit of a match."""
+        if self.model.dense_layers:
+            return self.decision(*self.decision.project(left, right))
+        return (left * right).astype(jnp.float32).sum(-1)
+
+    def cost(self, left: Grey, right: Grey, count: int) -> tuple[Volume, float]:
+        """The volume, and the highest cost that it can hold. The lowest is 0."""
+        own, other = self.tower(jnp.stack([left, right]))
+        if not self.model.dense_layers:
+            return 1 - costs.correlation(own, other, count), 2.0
+        decision, variables = self.decision.unbind()
+        logits = costs.compared(
+            partial(decision.apply, variables), *self.decision.project(own, other), count
+        )
+        return nn.sigmoid(-logits), 1.0
+
+
+def build(config: ConfigDict) -> Method:
+    """Binds the config."""
+    network, constants = Network(config.model), common.constants(config.stereo)
+    objective = choose(_OBJECTIVES, config.loss.kind, "loss.kind")
+    spec = _patch_spec(config)
+    blank = blank_patches(spec)
+
+    def init(key: Array, num_videos: int) -> Params:
+        batch = jax.tree.map(lambda x: jnp.asarray(x)[None], blank)
+        return nn.init(objective, network)(key, batch, config.loss)["params"]
+
+    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+        value, right = objective(network.bind({"params": params}), batch, config.loss)
+        return Loss({"matching": value}, {"share_right": right}, {"patches": batch["patches"][0]})
+
+    def predict(params: Params, batch: Batch) -> Batch:
+        def match(left: Grey, right: Grey, count: int) -> tuple[Disparity, Mask]:
+            cost, highest = network.bind({"params": params}).cost(left, right, count)
+            return chain.match(cost, highest, left, right, constants)
+
+        return common.predict(match, batch, volumes=2 if constants.exact else 1)
+
+    return Method(
+        task="disparity",
+        units="pixels",
+        fields=("right", "disparity"),
+        examples=partial(Patches, spec=spec),
+        blank_example=blank,
+        init=init,
+        loss=loss,
+        predict=predict,
+        draw=lambda arrays: {
+            "patches": images.as_rgb((np.vstack(arrays["patches"]) / 6 + 0.5).clip(0, 1))
+        },
+    )
+
+
+def _one_false_match(network: Network, batch: Batch, settings: ConfigDict) -> tuple[Scalar, Scalar]:
+    """The published loss, and the share of pixels that prefer their true match."""
+    patches = batch["patches"]
+    features = network.tower(patches.reshape(-1, *patches.shape[2:]), "VALID")
+    left, *rights = jnp.unstack(features.reshape(len(patches), 3, -1), axis=1)
+    positive, negative = (network.similarity(left, right) for right in rights)
+    if network.model.dense_layers:
+        return matching.cross_entropy(positive, negative), (positive > negative).mean()
+    return matching.hinge(positive, negative, settings.margin), (positive > negative).mean()
+
+
+def _whole_rows(network: Network, batch: Batch, settings: ConfigDict) -> tuple[Scalar, Scalar]:
+    """Every pixel of a strip against its whole row, and the share of the label in the softmax."""
+    strips = batch["patches"]
+    features = network.tower(strips.reshape(-1, *strips.shape[2:]))
+    left, right = jnp.unstack(features.reshape(*strips.shape, -1), axis=1)
+    cosines = jnp.einsum("nhic,nhjc->nhij", left, right, preferred_element_type=jnp.float32)
+    value = matching.row_softmax(cosines / settings.temperature, batch["column"], batch["known"])
+    return value, jnp.exp(-value)
+
+
+_OBJECTIVES = {"rows": _whole_rows, "patches": _one_false_match}
+
+
+def _patch_spec(config: ConfigDict) -> PatchSpec:
+    data, side = config.data, 1 + 2 * sum(config.model.dilations)
+    if min(config.model.dilations) < 1:
+        raise UserError(f"config.model.dilations must be above 0, not {config.model.dilations}.")
+    if config.loss.kind == "rows" and config.model.dense_layers:
+        raise UserError("Dense layers are too slow for whole rows; set --config.loss.kind=patches.")
+    size, offsets = (side, side), config.loss.offsets
+    if config.loss.kind == "rows":
+        size, offsets = data.strip, ()
+    distortions = Distortion(**data.both_views), Distortion(**data.right_view)
+    return PatchSpec(size, *distortions, offsets, data.bottom_rows, data.flip_rows)

@@ -1,0 +1,1 @@
+"""From a rectified pair to its disparity. Left pixel x matches right pixel x - d."""

@@ -1,0 +1,92 @@
+"""The stereo method of Žbontar and LeCun 2016: from a cost volume to a disparity map."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jaxtyping import Array, Real
+
+from depth_motion.ops.shift import seen_from_right
+from depth_motion.stereo import refinement
+from depth_motion.stereo.aggregation import aggregate
+from depth_motion.stereo.costs import Grey, Volume
+from depth_motion.stereo.refinement import Disparity, Mask
+from depth_motion.stereo.sgm import Penalties, semi_global
+
+
+@dataclasses.dataclass(frozen=True)
+class Constants:
+    """Intensities are standardised. `Penalties` explains the first six."""
+
+    p1: float
+    p2: float
+    q1: float
+    q2: float
+    v: float
+    edge: float
+    blur_sigma: float
+    blur_threshold: float
+    arm_length: int = 0
+    arm_threshold: float = 0.0
+    aggregations_before: int = 0  # SGM.
+    aggregations_after: int = 0
+    interpolate: bool = True  # Whether pixels that fail the left-right check are replaced.
+    # If not, SGM runs in 16 bits, and once: the right view's map is read from the left's costs.
+    exact: bool = True
+
+
+PRESETS = {
+    "kitti2012_fast": Constants(4, 55.72, 3, 2.5, 1.5, 0.02, 7.74, 5),
+    "kitti2012_accurate": Constants(1.32, 24.25, 3, 2, 2, 0.08, 5.99, 6, 5, 0.13, 2, 0),
+    "kitti2015_fast": Constants(2.3, 18.38, 3, 2, 1.25, 0.08, 4.64, 5),
+    "kitti2015_accurate": Constants(2.3, 24.25, 3, 2, 1.75, 0.08, 5.99, 5, 5, 0.03, 2, 4),
+    "middlebury_fast": Constants(2.3, 24.3, 4, 2, 1.5, 0.08, 6, 2, interpolate=False),
+    "middlebury_accurate": Constants(
+        1.3, 13.9, 4.5, 2, 2.75, 0.13, 1.67, 2, 14, 0.02, 2, 16, False
+    ),
+    "census": Constants(4, 128, 3, 3.5, 1.25, 1, 7.74, 6),
+    "outdoor": Constants(1.0, 8.0, 3, 2, 1.5, 0.08, 2.0, 4, exact=False),
+    "indoor": Constants(0.6, 6.0, 3, 2, 1.5, 0.08, 1.3, 1.5, exact=False),
+}
+
+
+def match(
+    cost: Volume, highest: float, left: Grey, right: Grey, constants: Constants
+) -> tuple[Disparity, Mask]:
+    """Disparity, and where it passed the left-right check. Costs lie between 0 and `highest`."""
+    total = _regularise(cost, highest, left, right, constants)
+    disparity = total.argmin(1)
+    if constants.exact and constants.interpolate:
+        # In a mirror, the right view is a left one.
+        mirrored = (x[..., ::-1] for x in (seen_from_right(cost, highest), right, left))
+        other_cost, other_left, other_right = mirrored
+        other = _regularise(other_cost, highest, other_left, other_right, constants)
+        from_right = other.argmin(1)[:, ::-1]
+    else:
+        from_right = right_disparity(total)
+    correct, mismatched = refinement.left_right_check(disparity, from_right, cost.shape[1])
+    if constants.interpolate:
+        disparity = refinement.interpolate(disparity, correct, mismatched)
+    smooth = refinement.median_filter(refinement.subpixel(disparity, total))
+    if constants.blur_sigma and constants.blur_threshold:
+        smooth = refinement.bilateral_filter(smooth, constants.blur_sigma, constants.blur_threshold)
+    return smooth, correct
+
+
+def right_disparity(cost: Real[Array, "h d w"]) -> refinement.Whole:
+    """Each right pixel's cheapest disparity under the left view's costs."""
+    is_float = jnp.issubdtype(cost.dtype, jnp.floating)
+    return seen_from_right(cost, jnp.inf if is_float else jnp.iinfo(cost.dtype).max).argmin(1)
+
+
+def _regularise(
+    cost: Volume, highest: float, left: Grey, right: Grey, constants: Constants
+) -> Real[Array, "h d w"]:
+    c = constants
+    if c.aggregations_before:
+        cost = aggregate(cost, left, right, c.arm_length, c.arm_threshold, c.aggregations_before)
+    penalties = Penalties(c.p1, c.p2, c.q1, c.q2, c.v, c.edge)
+    cost = semi_global(cost, left, right, penalties, highest, c.exact)
+    if c.aggregations_after:
+        cost = cost.astype(jnp.float32)
+        cost = aggregate(cost, left, right, c.arm_length, c.arm_threshold, c.aggregations_after)
+    return cost

@@ -1,0 +1,116 @@
+"""Matchers that need no training."""
+
+from collections.abc import Callable
+from functools import partial
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from depth_motion.ops.holes import fill_from_background
+from depth_motion.ops.shift import in_right_view, stack_shifts
+from depth_motion.stereo import chain, costs, refinement, sgm
+from depth_motion.stereo.costs import Grey, Volume
+from depth_motion.stereo.refinement import Disparity, Mask
+
+_EXCLUDED = 1e9
+# Felzenszwalb and Huttenlocher's constants.
+_DATA_WEIGHT, _DATA_LIMIT, _SMOOTHNESS_LIMIT = 0.07, 15.0, 1.7
+Messages = Float[Array, "4 h d w"]  # Arriving from above, below, the left and the right.
+
+
+def block_matching(left: Grey, right: Grey, count: int) -> tuple[Disparity, Mask]:
+    """OpenCV's StereoBM on intensities in 0-255."""
+
+    def create(count: int) -> cv2.StereoMatcher:
+        matcher = cv2.StereoBM.create(count, blockSize=15)
+        matcher.setPreFilterType(cv2.StereoBM_PREFILTER_XSOBEL)
+        matcher.setPreFilterCap(31)
+        matcher.setUniquenessRatio(15)
+        matcher.setTextureThreshold(0)
+        return matcher
+
+    return _in_opencv(create, left, right, count)
+
+
+def semi_global_blocks(left: Grey, right: Grey, count: int) -> tuple[Disparity, Mask]:
+    """OpenCV's StereoSGBM, with eight paths, on intensities in 0-255."""
+    return _in_opencv(partial(create_sgbm, mode=cv2.STEREO_SGBM_MODE_HH), left, right, count)
+
+
+def create_sgbm(count: int, mode: int) -> cv2.StereoMatcher:
+    """With the penalties that OpenCV's documentation suggests for 5x5 blocks."""
+    return cv2.StereoSGBM.create(
+        0, count, 5, 200, 800, disp12MaxDiff=1, preFilterCap=63, uniquenessRatio=10,
+        speckleWindowSize=100, speckleRange=2, mode=mode,
+    )  # fmt: skip
+
+
+def run_opencv(matcher: cv2.StereoMatcher, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Disparity in pixels; negative where it is rejected."""
+    margin = matcher.getNumDisparities()  # OpenCV leaves out this many columns on the left.
+    padded = (np.pad(np.uint8(x), ((0, 0), (margin, 0)), mode="edge") for x in (left, right))
+    return matcher.compute(*padded)[:, margin:].astype(np.float32) / 16
+
+
+def cheapest(cost: Volume) -> tuple[Disparity, Mask]:
+    """The winner at each pixel, and whether the right view agrees."""
+    cost = jnp.where(in_right_view(*cost.shape[1:]), cost, _EXCLUDED)
+    winner = cost.argmin(1)
+    correct, _ = refinement.left_right_check(winner, chain.right_disparity(cost), cost.shape[1])
+    return winner.astype(jnp.float32), correct
+
+
+def belief_propagation(
+    left: Grey, right: Grey, count: int, levels: int = 5, iterations: int = 5
+) -> Volume:
+    """The final costs of coarse-to-fine min-sum belief propagation, on intensities in 0-255."""
+    difference = jnp.abs(left[:, None] - stack_shifts(right, count))
+    difference = jnp.where(in_right_view(*difference.shape[1:]), difference, _DATA_LIMIT)
+    pyramid = [_DATA_WEIGHT * jnp.minimum(difference, _DATA_LIMIT)]
+    for _ in range(levels - 1):
+        height, _, width = pyramid[-1].shape
+        even = jnp.pad(pyramid[-1], ((0, height % 2), (0, 0), (0, width % 2)))
+        rows = even[::2] + even[1::2]
+        pyramid.append(rows[..., ::2] + rows[..., 1::2])
+
+    messages = jnp.zeros((4, *pyramid[-1].shape))
+    for data in reversed(pyramid):
+        messages = messages.repeat(2, 1).repeat(2, 3)[:, : data.shape[0], :, : data.shape[2]]
+        messages = lax.fori_loop(0, iterations, partial(_pass_messages, data), messages)
+    return pyramid[0] + sum(jnp.unstack(messages))
+
+
+def _pass_messages(data: Volume, _: Array, messages: Messages) -> Messages:
+    belief = sum(jnp.unstack(messages), data)
+
+    def sent(back: int, down: int, across: int) -> Volume:
+        message = sgm.relax(belief - messages[back], 1.0, 1.0, _SMOOTHNESS_LIMIT)
+        return lax.pad(message, 0.0, [(down, -down, 0), (0, 0, 0), (across, -across, 0)])
+
+    return jnp.stack([sent(1, 1, 0), sent(0, -1, 0), sent(3, 0, 1), sent(2, 0, -1)])
+
+
+def _in_opencv(
+    create: Callable[[int], cv2.StereoMatcher], left: Grey, right: Grey, count: int
+) -> tuple[Disparity, Mask]:
+    def on_host(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return run_opencv(create(-(-count // 16) * 16), left, right)
+
+    shape = jax.ShapeDtypeStruct(left.shape, jnp.float32)
+    disparity = jax.pure_callback(on_host, shape, left, right)
+    return fill_from_background(disparity, disparity >= 0).clip(0), disparity >= 0
+
+
+MATCHERS: dict[str, Callable[[Grey, Grey, int], tuple[Disparity, Mask]]] = {
+    "bm": block_matching,
+    "sgbm": semi_global_blocks,
+    "ssd": lambda left, right, count: cheapest(costs.squared_difference(left, right, count)),
+    "ncc": lambda left, right, count: cheapest(
+        costs.normalised_correlation(left / 128 - 1, right / 128 - 1, count)
+    ),
+    "bp": lambda left, right, count: cheapest(belief_propagation(left, right, count)),
+}
