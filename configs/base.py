@@ -66,6 +66,7 @@ def _from_video() -> ConfigDict:
     data.scenes = 0  # Rendered streets to train on.
     data.height, data.width = 128, 416  # What the networks see. Multiples of 32.
     data.frame_gap = 1
+    data.min_shift = 0.0  # Footage skips frames until things move by this share of the width.
     data.flip = True
     data.max_zoom = 1.0  # Random crops magnify by up to this.
     data.colour_jitter = 0.0

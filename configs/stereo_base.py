@@ -8,6 +8,7 @@ from depth_motion.configs import base
 _CONSTANTS = (
     "p1", "p2", "q1", "q2", "v", "edge", "blur_sigma", "blur_threshold", "arm_length",
     "arm_threshold", "aggregations_before", "aggregations_after", "interpolate", "exact",
+    "unseen_cost",
 )  # fmt: skip
 
 
@@ -38,7 +39,8 @@ def recipe(preset: str) -> ConfigDict:
     data.right_view = _distortion(brightness=0.3, contrast=1.15, vertical_shift=0.4)
 
     model = config.model
-    model.width, model.dilations = 32, (1, 1, 2, 3)
+    model.width, model.dilations = 32, (1, 1)
+    model.census_radius = 2  # Of the soft census transform that comes first; 0 is none.
     model.dense_layers, model.dense_width = 0, 384  # Any dense layers make it the accurate one.
 
     config.loss = loss = ConfigDict()
@@ -61,6 +63,7 @@ def paper(dataset: str, variant: str) -> ConfigDict:
     data, model, train, stereo = config.data, config.model, config.train, config.stereo
     data.name, data.flip_rows, config.loss.kind = dataset, False, "patches"
     model.width, model.dilations = 112 if accurate else 64, (1,) * (4 if is_kitti else 5)
+    model.census_radius = 0
     model.dense_layers = accurate * (4 if is_kitti else 3)
     if not variant:  # The fast network, with the aggregation of the accurate one on KITTI 2012.
         stereo.arm_length, stereo.arm_threshold, stereo.aggregations_before = 5, 0.13, 2

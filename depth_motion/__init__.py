@@ -1,4 +1,4 @@
-"""Depth, camera motion and object motion, learned from video. docs/python.md shows the API."""
+"""Depth and 3D motion, learned from images. docs/python.md shows the API."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,17 +7,19 @@ from depth_motion.errors import UserError
 
 if TYPE_CHECKING:
     from depth_motion.evaluation.evaluator import evaluate
+    from depth_motion.inference.conversion import to_3d
     from depth_motion.inference.predictor import load
     from depth_motion.settings import get_config
     from depth_motion.training.loop import train
 
-__all__ = ["UserError", "evaluate", "get_config", "load", "train"]
+__all__ = ["UserError", "evaluate", "get_config", "load", "to_3d", "train"]
 
 # Imported on first use, so that `--help` and a mistyped flag do not wait for JAX.
 _HOMES = {
     "evaluate": "evaluation.evaluator",
     "get_config": "settings",
     "load": "inference.predictor",
+    "to_3d": "inference.conversion",
     "train": "training.loop",
 }
 

@@ -24,12 +24,17 @@ _ADDED_SINCE_FORMAT_1 = {
 }  # fmt: skip
 
 
+def get_sweep(name: str) -> dict[str, dict[str, Any]]:
+    """The named sets of overrides that a config file's `get_sweep` lists, or one without any."""
+    return _run_config_file(name.partition(":")[0], "get_sweep", lambda: {"default": {}})
+
+
 def get_config(name: str | Path) -> ConfigDict:
     """Runs a config file, or the packaged config of that name. NAME:VARIANT picks a variant."""
-    return run_config_file(name, "get_config").lock()
+    return _run_config_file(name, "get_config").lock()
 
 
-def run_config_file(name: str | Path, function: str) -> Any:
+def _run_config_file(name: str | Path, function: str, default: Any = None) -> Any:
     """Calls a function of a config file with the variant, if the name has one."""
     packaged = {p.stem: p for p in _PACKAGED.glob("[a-z]*.py") if not p.stem.endswith("base")}
     file, *variant = [str(name)] if Path(name).is_file() else str(name).rsplit(":", 1)
@@ -37,7 +42,7 @@ def run_config_file(name: str | Path, function: str) -> Any:
     if not path.is_file():
         raise UserError(f"No config {file}. Give a file or one of: {', '.join(sorted(packaged))}.")
     with explaining(f"{function}({', '.join(map(repr, variant))}) of {path} failed: {{cause}}"):
-        return runpy.run_path(str(path))[function](*variant)
+        return runpy.run_path(str(path)).get(function, default)(*variant)
 
 
 def default_workdir(name: str) -> Path:
@@ -100,7 +105,8 @@ def from_json(values: Mapping[str, Any]) -> ConfigDict:
         return tuple(value) if isinstance(value, list) else value
 
     config = ConfigDict(restore(values))
-    for key, value in _ADDED_SINCE_FORMAT_1.items():
+    added = _ADDED_SINCE_FORMAT_1 | ({"data.min_shift": 0.0} if "frame_gap" in config.data else {})
+    for key, value in added.items():
         *section, name = key.split(".")
         owner = config[section[0]] if section else config
         if name not in owner:

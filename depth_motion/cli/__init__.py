@@ -5,10 +5,17 @@ import sys
 import time
 from collections.abc import Sequence
 
-from depth_motion.cli import evaluate, predict, train
+from depth_motion.cli import evaluate, export, predict, select, sweep, train
 from depth_motion.errors import UserError
 
-_COMMANDS = {"train": train, "eval": evaluate, "predict": predict}
+_COMMANDS = {
+    "train": train,
+    "eval": evaluate,
+    "predict": predict,
+    "select": select,
+    "sweep": sweep,
+    "export": export,
+}
 _OVERRIDES = "Any config value can be set as --config.KEY=VALUE, such as --config.data.root=DIR."
 
 
@@ -16,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Runs `depth-motion COMMAND ...`. A user's mistake ends in one message."""
     started = time.monotonic()
     parser = argparse.ArgumentParser(
-        "depth-motion", description="Learn depth and motion from video."
+        "depth-motion", description="Learn depth and 3D motion from images."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
@@ -29,9 +36,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
         module.add_flags(command)
         command.set_defaults(run=module.run, started=started)
-    flags, rest = parser.parse_known_args(arguments)
+    # Overrides come out first, so that one's value is not taken for a positional argument.
+    own, rest = _split(sys.argv[1:] if arguments is None else arguments)
+    flags, unknown = parser.parse_known_args(own)
     try:
-        overrides = parse_overrides(rest)
+        overrides = parse_overrides(unknown + rest)
         quieten_libraries()
         flags.run(flags, overrides)
     except (UserError, OSError) as error:
@@ -51,6 +60,17 @@ def parse_overrides(words: list[str]) -> dict[str, str]:
             value = words.pop(0) if words and not words[0].startswith("--") else "true"
         overrides[flag.removeprefix("--config.")] = value
     return overrides
+
+
+def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The command's own words, and those of the overrides."""
+    parts: tuple[list[str], list[str]] = [], []
+    for before, word in zip(["", *words], words, strict=False):
+        is_value = (
+            before.startswith("--config.") and "=" not in before and not word.startswith("--")
+        )
+        parts[word.startswith("--config.") or is_value].append(word)
+    return parts
 
 
 def quieten_libraries() -> None:

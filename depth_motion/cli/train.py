@@ -1,13 +1,21 @@
 """Train a model, or resume the run in a workdir."""
 
 import argparse
-from pathlib import Path
+
+from depth_motion.errors import explaining
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Declares this command's flags."""
     parser.add_argument("--config", required=True, help="a config file, or a name such as kitti")
-    parser.add_argument("--workdir", type=Path, help="where the run is kept (default: runs/CONFIG)")
+    parser.add_argument("--workdir", help="where the run is kept (default: runs/CONFIG)")
+    hosts = parser.add_argument_group("several hosts").add_argument
+    hosts(
+        "--distributed", action="store_true", help="join the job's other processes, as under SLURM"
+    )
+    hosts("--coordinator", metavar="HOST:PORT", help="the first process, if no scheduler says")
+    hosts("--num_processes", type=int, help="with --coordinator")
+    hosts("--process_id", type=int, help="with --coordinator, from 0")
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
@@ -15,6 +23,11 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     from depth_motion import settings
 
     config = settings.override(settings.get_config(flags.config), overrides)
+    if flags.distributed or flags.coordinator:
+        import jax
+
+        with explaining("Cannot join the other processes: {cause}"):
+            jax.distributed.initialize(flags.coordinator, flags.num_processes, flags.process_id)
     from depth_motion.training.loop import train
 
     train(config, flags.workdir or settings.default_workdir(flags.config), flags.started)

@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from depth_motion.data import runs, transforms
 from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import UserError
-from depth_motion.io import images
+from depth_motion.io import files, images
 from depth_motion.threads import in_parallel
 
 SPLIT = "frames"
@@ -50,7 +50,7 @@ class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):
         )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, Frame]]]:
-        return {SPLIT: self._generate_examples(Path(dl_manager.download_dir))}
+        return {SPLIT: self._generate_examples(files.location(dl_manager.download_dir))}
 
     def _generate_examples(self, downloads: Path) -> Iterator[tuple[int, Frame]]:
         source, request = self._source, self._request
@@ -65,7 +65,9 @@ class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):
                 in_parallel(self._read, jobs), itemgetter("shot")
             ):
                 video = videos.setdefault(shot.video or shot.name, len(videos))
-                for frame, starts in runs.mark_runs(frames, drop_still, source.unedited):
+                for frame, starts in runs.mark_runs(
+                    frames, drop_still, source.unedited, request.options.get("min_shift", 0)
+                ):
                     if starts:
                         number, partner = frame["number"], shot.stereo_partner
                         found.append(runs.Run(shot.name, video, count, number, 0, partner))

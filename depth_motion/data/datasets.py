@@ -8,13 +8,23 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
 from absl import logging
 
-from depth_motion.data import cityscapes, footage, kitti, stereo_sets, street, triplets
+from depth_motion.data import (
+    cityscapes,
+    depth_pairs,
+    footage,
+    kitti,
+    nyu,
+    stereo_sets,
+    stereo_video,
+    street,
+    triplets,
+)
 from depth_motion.data.runs import Run
-from depth_motion.data.sources import Frame, Request, Source
+from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import UserError, choose, explaining
+from depth_motion.io import files
 
 _FOLDER_SETTINGS = ("splits_dir", "truth_root", "masks_root")
 PATH_SETTINGS = ("root", "cache_dir", *_FOLDER_SETTINGS)
@@ -24,6 +34,9 @@ SOURCES = {
     "triplets": triplets.SOURCE,
     "footage": footage.SOURCE,
     "street": street.SOURCE,
+    "nyu": nyu.SOURCE,
+    "depth_pairs": depth_pairs.SOURCE,
+    "stereo_video": stereo_video.SOURCE,
     **stereo_sets.SOURCES,
 }
 
@@ -76,8 +89,11 @@ def make_request(
     root = _path(settings["root"]) or _default_root(source, name, cache_dir(settings))
     if source.on_disk and not root.exists():
         raise UserError(f"{root} does not exist. {source.help} Or set --config.data.root.")
-    if split not in ("train", "test"):
-        raise UserError(f"config.eval.split is {split!r}; choose from train, test.")
+    validation = settings.get("validation", 0)
+    if split not in (splits := ("train", "test", *(["val"] if validation else []))):
+        raise UserError(f"config.eval.split is {split!r}; choose from {', '.join(splits)}.")
+    if validation and split != "test":
+        source, split = _keeping_back(source, validation, wanted=split == "val"), "train"
     if truth and truth not in source.truths:
         raise UserError(f"The dataset {name} has no {truth} truth to score against.")
 
@@ -99,7 +115,18 @@ def make_request(
 def cache_dir(settings: Mapping[str, Any]) -> Path:
     """Where prepared data and downloads are kept."""
     default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
-    return Path(settings.get("cache_dir") or default).expanduser()
+    return files.location(settings.get("cache_dir") or default)
+
+
+def _keeping_back(source: Source, share: float, wanted: bool) -> Source:
+    """Either the evenly spread `share` of the training shots, or the rest."""
+
+    def shots(request: Request, downloads: Path) -> Iterator[Shot]:
+        names = sorted({shot.name for shot in source.shots(request, downloads)})
+        kept_back = set(names[:: -max(round(1 / share), 2)])
+        return (s for s in source.shots(request, downloads) if (s.name in kept_back) == wanted)
+
+    return dataclasses.replace(source, shots=shots)
 
 
 def _prepare(source: Source, request: Request, name: str, data_dir: Path) -> Frames:
@@ -110,7 +137,7 @@ def _prepare(source: Source, request: Request, name: str, data_dir: Path) -> Fra
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Nothing of ours is in tfds's bucket.
     tfds.disable_progress_bar()  # The builder shows its own.
     # Runs that start together on the same data wait for one of them to prepare it.
-    with filelock.FileLock(data_dir / f".locks/{name}"), _quiet():
+    with files.locked(data_dir / f".locks/{name}"), _quiet():
         folder = str(data_dir / DepthMotionFrames.name / name)
         with _naming_damage(folder):
             builder = DepthMotionFrames(source, request, name, data_dir)
@@ -134,8 +161,7 @@ def _fingerprint(source: Source, request: Request, downloads: Path) -> str:
         for path in shot.files:
             if not path.exists():
                 raise UserError(f"{path} is missing.")
-            status = path.stat()
-            digest.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns}\n"))
+            digest.update(os.fsencode(files.signature(path) + "\n"))
     if not shots:
         raise UserError(f"{request.root} has no {request.split} data. {source.help}")
     return digest.hexdigest()[:16]
@@ -169,4 +195,4 @@ def _quiet() -> Iterator[None]:
 
 
 def _path(text: str) -> Path | None:
-    return Path(text).expanduser().resolve() if text else None
+    return files.location(text).resolve() if text else None

@@ -12,6 +12,11 @@ from depth_motion.io import files, images, video
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     """One shot for each video file and for each folder of pictures under the root."""
     del downloads
+    if request.root.suffix.lower() in images.SUFFIXES and request.root.is_file():
+        yield Shot(
+            request.root.name, [request.root], [functools.partial(_read, [request.root], [], 0)]
+        )
+        return
     if request.root.is_file():
         yield Shot(request.root.name, [request.root], _video_readers(request.root))
         return
@@ -38,6 +43,7 @@ def _video_readers(path: Path) -> Iterator[Callable[[], Frame]]:
 SOURCE = Source(
     shots,
     help="It should be a video, or a folder of numbered frames or of videos.",
+    options={"min_shift": 0.0},
     unedited=True,
     published=False,
 )

@@ -1,13 +1,14 @@
 """KITTI raw (Geiger et al. 2013), split by drive as in Eigen et al. 2014."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from depth_motion.data import kitti_rig, lists, sources
 from depth_motion.data.sources import Frame, Request, Shot, Source
-from depth_motion.errors import UserError
+from depth_motion.errors import UserError, choose
 from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images
 
@@ -34,22 +35,102 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     drives = [
         drive for drive in _find_drives(request.root) if (drive.name in TEST_DRIVES) == is_test
     ]
-    if not request.truth:
-        static_lists = (
-            list(request.splits_dir.glob("static_frames.txt")) if request.splits_dir else []
-        )
-        static = _read_list(static_lists[0]) if static_lists else defaultdict(set)
+    if "right" in request.fields:
+        yield from _pair_shots(drives)
+    elif request.truth:
+        listed = _test_frames(request, downloads) if is_test and drives else None
         for drive in drives:
-            yield from _training_shots(request, drive, static[drive.name], static_lists)
-    elif is_test and drives:
-        listed = _read_list(lists.locate("test_files_eigen.txt", request.splits_dir, downloads))
-        yield from (_scoring_shot(request, drive, listed[drive.name]) for drive in drives)
+            yield _scoring_shot(request, drive, None if listed is None else listed[drive.name])
+    elif "depth" in request.fields:
+        for drive, camera in itertools.product(drives, (_LEFT, _RIGHT)):
+            if (shot := _labelled_shot(request, drive, camera)).files:
+                yield shot
     else:
-        yield from (_scoring_shot(request, drive, None) for drive in drives)
+        static_list = request.splits_dir and request.splits_dir / "static_frames.txt"
+        static_list = static_list if static_list and static_list.exists() else None
+        static = _read_list(static_list) if static_list else defaultdict(set)
+        for drive in drives:
+            yield from _training_shots(request, drive, static[drive.name], static_list)
+
+
+def _test_frames(request: Request, downloads: Path) -> dict[str, set[int]]:
+    return _read_list(lists.locate("test_files_eigen.txt", request.splits_dir, downloads))
+
+
+def _pair_shots(drives: list[Path]) -> Iterator[Shot]:
+    """Each moment that both cameras saw."""
+
+    def read(number: int, left: Path, right: Path) -> Frame:
+        return {
+            "number": number,
+            "image": images.read_image(left),
+            "right": images.read_image(right),
+        }
+
+    for drive in drives:
+        left, right = (
+            _numbered(drive / side / "data", images.SUFFIXES) for side in (_LEFT, _RIGHT)
+        )
+        if pairs := [(n, left[n], right[n]) for n in left if n in right]:
+            watched = [path for _, *paths in pairs for path in paths]
+            yield Shot(drive.name, watched, [functools.partial(read, *pair) for pair in pairs])
+
+
+def _labelled_shot(request: Request, drive: Path, camera: str) -> Shot:
+    paths = _numbered(drive / camera / "data", images.SUFFIXES)
+    truths = {
+        n: p
+        for n, p in _truths(request, request.options["truth"], drive, camera).items()
+        if n in paths
+    }
+    readers = [
+        functools.partial(_read_labelled, drive, camera, n, paths[n], truths[n]) for n in truths
+    ]
+    watched = [
+        *(paths[n] for n in truths),
+        *truths.values(),
+        *(_small_files(drive) if truths else ()),
+    ]
+    return Shot(drive.name, watched, readers)
+
+
+def _truths(request: Request, kind: str, drive: Path, camera: str) -> dict[int, Path]:
+    folder, base = (
+        Path(drive.name, "proj_depth/groundtruth", camera),
+        request.truth_root or request.root,
+    )
+    places = {
+        "lidar": [drive / "velodyne_points/data"],
+        "annotated": [base / part / folder for part in ("train", "val", "")],
+    }
+    suffixes = (".bin",) if kind == "lidar" else (".png",)
+    return {
+        n: p
+        for place in choose(places, kind, "data.truth")
+        for n, p in _numbered(place, suffixes).items()
+    }
+
+
+def _read_labelled(drive: Path, camera: str, number: int, image: Path, truth: Path | None) -> Frame:
+    rig = kitti_rig.read_rig(drive.parent, camera)
+    frame: Frame = {
+        "image": images.read_image(image),
+        "number": number,
+        "intrinsics": rig.intrinsics,
+    }
+    kitti_rig.check_image_size(frame, image)
+    if truth and truth.suffix == ".bin":
+        size = frame["image"].shape[:2]
+        frame["depth"] = depth_files.check(
+            depth_files.read_lidar_depth(truth, rig.pixel_from_lidar, size), truth
+        )
+    elif truth:
+        frame["depth"] = depth_files.check(depth_files.read_kitti_depth(truth), truth)
+    return frame
 
 
 def _training_shots(
-    request: Request, drive: Path, static: set[int], static_lists: list[Path]
+    request: Request, drive: Path, static: set[int], static_list: Path | None
 ) -> Iterator[Shot]:
     has_oxts = (drive / "oxts").exists()
     if "travel" in request.fields and not has_oxts:
@@ -67,7 +148,7 @@ def _training_shots(
 
     for camera, other in ((_LEFT, _RIGHT), (_RIGHT, _LEFT)):
         paths = _numbered(drive / camera / "data", images.SUFFIXES)
-        watched = [*paths.values(), *_small_files(drive), *static_lists]
+        watched = [*paths.values(), *_small_files(drive), *filter(None, [static_list])]
         if "mask" in request.fields:
             watched += [sources.mask_path(request, path) for path in paths.values()]
         name, partner = f"{drive.name}/{camera}", f"{drive.name}/{other}"
@@ -85,29 +166,14 @@ def _read_training_frame(request: Request, path: Path, number: int, known: Frame
 
 def _scoring_shot(request: Request, drive: Path, listed: set[int] | None) -> Shot:
     paths = _numbered(drive / _LEFT / "data", images.SUFFIXES)
-    if request.truth == "lidar":
-        truths = _numbered(drive / "velodyne_points/data", (".bin",))
-    else:
-        folder = Path(drive.name, "proj_depth/groundtruth", _LEFT)
-        truths = {}
-        for part in ("train", "val", ""):
-            truths |= _numbered((request.truth_root or request.root) / part / folder, (".png",))
+    truths = _truths(request, request.truth, drive, _LEFT)
     truths = {n: p for n, p in truths.items() if n in paths and (listed is None or n in listed)}
 
     def read(number: int) -> Frame:
-        rig = kitti_rig.read_rig(drive.parent, _LEFT)
-        image = images.read_image(paths[number])
-        frame = {"image": image, "number": number, "intrinsics": rig.intrinsics}
-        kitti_rig.check_image_size(frame, paths[number])
+        frame = _read_labelled(drive, _LEFT, number, paths[number], truths.get(number))
         if (drive / "oxts").exists():
+            rig = kitti_rig.read_rig(drive.parent, _LEFT)
             frame["world_from_camera"] = kitti_rig.world_from_camera(drive, number, rig)
-        if number in truths and request.truth == "lidar":
-            size = image.shape[:2]
-            frame["depth"] = depth_files.read_lidar_depth(
-                truths[number], rig.pixel_from_lidar, size
-            )
-        elif number in truths:
-            frame["depth"] = depth_files.read_kitti_depth(truths[number])
         return frame
 
     numbers = sources.with_snippets(truths, paths)
@@ -129,7 +195,7 @@ def _numbered(folder: Path, suffixes: tuple[str, ...]) -> dict[int, Path]:
 
 
 def _small_files(drive: Path) -> list[Path]:
-    return sorted([*drive.parent.glob("calib_*.txt"), *drive.glob("oxts/**/*.txt")])
+    return sorted([*drive.parent.glob("calib_*.txt"), *files.walk(drive / "oxts", (".txt",))])
 
 
 def _read_list(path: Path) -> dict[str, set[int]]:
@@ -152,5 +218,6 @@ SOURCE = Source(
         "2011_09_26/2011_09_26_drive_0001_sync/image_02/data/0000000000.png. "
         "The drives of the Eigen test split are never trained on."
     ),
-    truths=("lidar", "annotated"),
+    truths=("lidar", "annotated", "right_view"),
+    options={"truth": "lidar"},
 )

@@ -19,13 +19,22 @@ class Examples(Protocol):
 
 
 def batches(
-    examples: Examples, batch_size: int, seed: int, start: int = 0, threads: int | None = None
+    examples: Examples,
+    batch_size: int,
+    seed: int,
+    start: int = 0,
+    threads: int | None = None,
+    share: tuple[int, int] = (0, 1),
 ) -> Iterator[Example]:
-    """Endless shuffled batches, from number `start` on, built ahead by background threads."""
+    """Endless shuffled batches, from number `start` on, built ahead by background threads.
+
+    With a `share` of (i, n), only the ith of n equal parts of each batch is read.
+    """
     import grain
 
     epochs = 2**60 // len(examples)  # Without a count, the length of batches of one overflows.
     dataset = grain.MapDataset.range(len(examples)).seed(seed).shuffle().repeat(epochs)
-    dataset = dataset.random_map(examples).batch(batch_size)[start:]
+    part, parts = share
+    dataset = dataset.random_map(examples).batch(batch_size // parts)[start * parts + part :: parts]
     threads = min(os.cpu_count() or 1, 8) if threads is None else threads
     return iter(dataset.to_iter_dataset(grain.ReadOptions(threads, 2 * threads)))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from depth_motion.data.sources import Frame
-from depth_motion.io.images import Rgb
+from depth_motion.io.images import Rgb, to_grey
 
 STILL = 0.01  # The mean absolute difference at or below which a frame shows nothing new.
 _CUT_RANGE = (0.06, 0.2)  # A cut changes the thumbnail by three times the usual, within these.
@@ -25,34 +25,67 @@ class Run:
     stereo_partner: str = ""
 
 
+class CutDetector:
+    """Follows how much a shot's frames usually change, to notice a jump."""
+
+    def __init__(self) -> None:
+        self._last: Rgb | None = None
+        self._usual_change = 0.05
+
+    def is_cut(self, image: Rgb) -> bool:
+        """Takes the next frame."""
+        last, self._last = self._last, cv2.resize(image, (16, 12), interpolation=cv2.INTER_AREA)
+        if last is None:
+            return False
+        change, usual = _difference(self._last, last), self._usual_change
+        self._usual_change += 0.3 * (change - usual)
+        return bool(change > np.clip(3 * usual, *_CUT_RANGE))
+
+
 def mark_runs(
-    frames: Iterable[Frame], drop_still: bool, unedited: bool
+    frames: Iterable[Frame], drop_still: bool, unedited: bool, min_shift: float = 0.0
 ) -> Iterator[tuple[Frame, bool]]:
     """Yields the frames to keep, each with whether it starts a run.
 
     In `unedited` footage a run goes on across dropped frames, so that a slow camera still gives
-    pairs, and it ends at a cut. Elsewhere, frames of a run are evenly spaced in time.
+    pairs, and it ends at a cut. Frames are dropped there until things have moved by `min_shift`
+    of the width. Elsewhere, frames of a run are evenly spaced in time.
     """
     last: Frame | None = None
-    usual_change = 0.05
+    cuts = CutDetector()
     for frame in frames:
-        if last is None or frame["source_size"] != last["source_size"]:
-            starts = True
-        elif drop_still and _difference(frame["image"], last["image"]) <= STILL:
+        resized = last is None or frame["source_size"] != last["source_size"]
+        if (
+            last
+            and not resized
+            and drop_still
+            and _difference(frame["image"], last["image"]) <= STILL
+        ):
             continue
-        elif unedited:
-            change = _difference(_thumbnail(frame["image"]), _thumbnail(last["image"]))
-            starts = bool(change > np.clip(3 * usual_change, *_CUT_RANGE))
-            usual_change += 0.3 * (change - usual_change)
-        else:
-            starts = frame["number"] != last["number"] + 1
+        starts = (unedited and cuts.is_cut(frame["image"])) or resized
+        if last and not unedited:
+            starts |= frame["number"] != last["number"] + 1
+        elif (
+            last and not starts and min_shift and _shift(last["image"], frame["image"]) < min_shift
+        ):
+            continue
         yield frame, starts
         last = frame
 
 
+def _shift(earlier: Rgb, later: Rgb) -> float:
+    """How far the faster quarter of the corners move, as a share of the width.
+
+    A camera that goes forwards hardly moves the rest, and neither does a passer-by move these.
+    """
+    first, second = to_grey(earlier), to_grey(later)
+    corners = cv2.goodFeaturesToTrack(first, 200, 0.005, first.shape[1] / 32)
+    if corners is None:
+        return 0.0
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(first, second, corners, corners.copy())
+    distances = np.where(found, np.linalg.norm(moved - corners, axis=-1), first.shape[1])
+    return float(np.quantile(distances, 0.75)) / first.shape[1]
+
+
 def _difference(a: Rgb, b: Rgb) -> float:
     return cv2.norm(a, b, cv2.NORM_L1) / (255 * a.size)
-
-
-def _thumbnail(image: Rgb) -> Rgb:
-    return cv2.resize(image, (16, 12), interpolation=cv2.INTER_AREA)

@@ -1,6 +1,8 @@
 """What a dataset's reader provides: shots of frames, read only when they are wanted."""
 
 import dataclasses
+import fnmatch
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -64,6 +66,20 @@ def with_snippets(scored: Iterable[int], available: Iterable[int]) -> list[int]:
     """The numbers of the scored frames and of those that follow each, where they exist."""
     wanted = {number + offset for number in scored for offset in range(SNIPPET)}
     return sorted(wanted.intersection(available))
+
+
+def is_listed(scene: str, listing: str) -> bool:
+    """Whether a list such as "33-40,Pipes,alley*" names a scene, or a variant of that scene."""
+    # Middlebury has Pipes-perfect and Pipes-imperfect, and MotorcycleE beside Motorcycle.
+    names = {scene.lower(), re.sub(r"(-(im)?perfect|(?<=[a-z])[A-Z]\d?)$", "", scene).lower()}
+    for entry in listing.lower().replace(" ", "").split(","):
+        numbers = re.fullmatch(r"(\d+)(?:-(\d+))?", entry)
+        if numbers and scene.isdecimal():
+            if int(numbers[1]) <= int(scene) <= int(numbers[2] or numbers[1]):
+                return True
+        elif any(fnmatch.fnmatchcase(name, entry) for name in names):
+            return True
+    return False
 
 
 def mask_path(request: Request, image: Path) -> Path:

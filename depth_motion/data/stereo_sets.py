@@ -1,8 +1,8 @@
 """The published stereo datasets, as a table of layouts and decoders."""
 
 import dataclasses
-import fnmatch
 import functools
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from depth_motion.data import transforms
-from depth_motion.data.sources import Frame, Request, Shot, Source
+from depth_motion.data.sources import Frame, Request, Shot, Source, is_listed
 from depth_motion.errors import UserError
 from depth_motion.io import disparity as formats
 from depth_motion.io import files, images
@@ -224,25 +224,11 @@ def shots(
         yield Shot(scene, [path for group in paths.values() for path in group], [read], "stereo")
 
 
-def is_listed(scene: str, listing: str) -> bool:
-    """Whether a list such as "33-40,Pipes,alley*" names a scene, or a variant of that scene."""
-    # Middlebury has Pipes-perfect and Pipes-imperfect, and MotorcycleE beside Motorcycle.
-    names = {scene.lower(), re.sub(r"(-(im)?perfect|(?<=[a-z])[A-Z]\d?)$", "", scene).lower()}
-    for entry in listing.lower().replace(" ", "").split(","):
-        numbers = re.fullmatch(r"(\d+)(?:-(\d+))?", entry)
-        if numbers and scene.isdecimal():
-            if int(numbers[1]) <= int(scene) <= int(numbers[2] or numbers[1]):
-                return True
-        elif any(fnmatch.fnmatchcase(name, entry) for name in names):
-            return True
-    return False
-
-
 def _match(layout: Layout, left: Path) -> _Pair | None:
-    text = left.as_posix()
+    text = os.fspath(left)
     if not (match := re.search(f"/{layout.left}$", text)):
         return None
-    return _Pair(layout, left, Path(text[: match.start() + 1]), match.groupdict())
+    return _Pair(layout, left, files.location(text[: match.start() + 1]), match.groupdict())
 
 
 def _read(layout: Layout, paths: dict[str, list[Path]], request: Request) -> Frame:

@@ -63,6 +63,25 @@ def random_tone_curve(rng: np.random.Generator, strength: float) -> UInt8[np.nda
     return np.rint(255 * gain * np.linspace(0, 1, 256)[:, None, None] ** gamma).astype(np.uint8)
 
 
+def rotate(frame: Frame, degrees: float) -> Frame:
+    """Turns the image and its depth about their centre. The corners that appear are unknown."""
+    height, width = frame["depth"].shape
+    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
+    methods = {"image": cv2.INTER_LINEAR, "depth": cv2.INTER_NEAREST}
+    return {
+        key: cv2.warpAffine(frame[key], matrix, (width, height), flags=m)
+        for key, m in methods.items()
+    }
+
+
+def jitter(image: Rgb, brightness: float, contrast: float, saturation: float) -> Rgb:
+    """Scales each by its factor."""
+    luma = np.array([0.299, 0.587, 0.114])
+    matrix = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * luma)
+    offset = brightness * (1 - contrast) * (luma @ cv2.mean(image)[:3])
+    return cv2.transform(image, np.column_stack([matrix, np.full(3, offset)]))
+
+
 def resize_image(image: Rgb, size: Size) -> Rgb:
     """Averages areas when shrinking, and interpolates when enlarging."""
     if image.shape[:2] == size:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import UInt8
 
+from depth_motion.data.transforms import resize_image
 from depth_motion.io import pictures
 from depth_motion.io.images import Rgb
 
@@ -62,8 +64,21 @@ def table(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def picture(rows: Sequence[Pictures]) -> Rgb:
-    """The rows under their column titles."""
+def headline(scores: Scores) -> tuple[str, float]:
+    """The name and the value of the one error by which models are compared."""
+    lead = next(iter(scores.values()))
+    metric = next(name for name in ("abs_rel", "over_3px", "mae") if name in lead)
+    return metric, lead[metric]
+
+
+def tiles(rows: Sequence[Pictures]) -> UInt8[np.ndarray, "rows columns h w 3"]:
+    """The pictures at one size."""
     height, width = next(iter(rows[0].values())).shape[:2]
     size = (max(_TILE_WIDTH * height // width, 1), _TILE_WIDTH)
-    return pictures.grid([list(row.values()) for row in rows], list(rows[0]), size)
+    return np.array([[resize_image(tile, size) for tile in row.values()] for row in rows])
+
+
+def picture(rows: Sequence[Pictures]) -> Rgb:
+    """The rows under their column titles."""
+    resized = tiles(rows)
+    return pictures.grid(list(resized), list(rows[0]), resized.shape[2:4])

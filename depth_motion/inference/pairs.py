@@ -8,7 +8,11 @@ from depth_motion.io import images
 from depth_motion.stereo.survey import survey
 
 MAX_PIXELS = 25_000_000
-_PADDED_TO = 32  # Sizes that differ by a few pixels share one compiled program.
+
+
+def padding(size: tuple[int, ...]) -> list[tuple[int, int]]:
+    """Below and to the right, so that sizes that differ by a few pixels share one program."""
+    return [(0, -side % 32) for side in size]
 
 
 def prepare(
@@ -34,6 +38,5 @@ def prepare(
                 f"config.stereo.disparities is {disparities}. Set it to 0 to follow the pair."
             )
         disparities = disparities or found.disparities
-    pads = [(0, -side % _PADDED_TO) for side in (height, width)]
-    left, right = (np.pad(view, pads, mode="edge") for view in views)
+    left, right = (np.pad(view, padding((height, width)), mode="edge") for view in views)
     return {"left": left, "right": right, "disparities": np.arange(min(disparities, left.shape[1]))}

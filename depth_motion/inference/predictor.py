@@ -8,9 +8,8 @@ from typing import Any
 
 import cv2
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from depth_motion import methods, runtime, settings
@@ -161,13 +160,17 @@ def load(source: str | Path | ConfigDict, overrides: Mapping[str, Any] | None = 
     `overrides` change config values by dotted key.
     """
     runtime.prepare()
-    overrides = overrides or {}
     if isinstance(source, ConfigDict):
-        config, record, params = source, {"step": 0, "videos": []}, {}
-    else:
-        record, params = checkpoints.read_model(files.location(source))
-        config = settings.from_json(record["config"])
-    config = settings.override(config, overrides)
+        return from_checkpoint({"config": source.to_dict(), "step": 0, "videos": []}, {}, overrides)
+    return from_checkpoint(*checkpoints.read_model(files.location(source)), overrides)
+
+
+def from_checkpoint(
+    record: checkpoints.Record, params: Params, overrides: Mapping[str, Any] | None
+) -> Predictor:
+    """`load`, for a checkpoint that has been read."""
+    overrides = overrides or {}
+    config = settings.override(settings.from_json(record["config"]), overrides)
     for key in overrides:
         if not key.startswith(_MAY_OVERRIDE) or key in ("data.height", "data.width", "data.crop"):
             raise UserError(f"config.{key} is fixed by training and cannot be changed here.")
@@ -176,6 +179,7 @@ def load(source: str | Path | ConfigDict, overrides: Mapping[str, Any] | None = 
     if isinstance(model, Method) and not params:
         raise UserError(f"{config.method} has to be trained. Train it, then pass its --workdir.")
     params, function = jax.device_put(params), jax.jit(model.predict)
+    params = jax.jit(model.precompute)(params) if model.precompute else params
     return Predictor(
         config, record["step"], model.task, model.units, params, function, record["videos"]
     )
@@ -204,7 +208,4 @@ def _only(
     return function(params, batch)[key]
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _select(image: UInt8[Array, "h w 3"], probabilities: Array, shifts: Array, reach: int) -> Array:
-    right = selection.select(image[None].astype(jnp.float32), probabilities, shifts, reach)
-    return jnp.rint(right[0]).clip(0, 255).astype(jnp.uint8)
+_select = jax.jit(selection.select_bytes, static_argnums=3)

@@ -65,6 +65,8 @@ def read_stereo_rig(path: Path) -> StereoRig:
         left, right = (_finite(entries[key]).reshape(3, 4) for key in keys)
         width = round(float(entries.get("S_rect_02", [0])[0]))
     focal = float(intrinsics_from_matrix(left, path)[0])
+    if left[0, 3] <= right[0, 3]:
+        raise UserError(f"In {path}, the second camera is not to the right of the first.")
     return StereoRig(focal, (left[0, 3] - right[0, 3]) / focal, right[0, 2] - left[0, 2], width)
 
 

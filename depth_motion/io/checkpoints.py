@@ -4,6 +4,8 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
 import orbax.checkpoint as ocp
 
 from depth_motion.errors import UserError, explaining
@@ -14,10 +16,38 @@ Record = dict[str, Any]  # docs/training.md lists its keys.
 
 def manager(workdir: Path, writable: bool = False) -> ocp.CheckpointManager:
     """Saves in the background. A checkpoint gets its name only once it is complete."""
+    # Every process holds the whole state, so one writes it and each reads it by itself.
+    process = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(process, {process}, f"process_{process}")
     options = ocp.CheckpointManagerOptions(
-        max_to_keep=2 if writable else None, create=writable, cleanup_tmp_directories=writable
+        max_to_keep=2 if writable else None,
+        create=False,
+        cleanup_tmp_directories=writable,
+        multiprocessing_options=alone,
     )
-    return ocp.CheckpointManager(workdir.absolute() / "checkpoints", options=options)
+    return ocp.CheckpointManager(workdir.resolve() / "checkpoints", options=options)
+
+
+def latest_step(workdir: Path) -> int | None:
+    """Of the workdir's complete checkpoints, if it has any."""
+    if not (workdir / "checkpoints").is_dir():
+        return None
+    with contextlib.closing(manager(workdir)) as store:
+        return store.latest_step()
+
+
+def close(store: ocp.CheckpointManager) -> None:
+    """Waits for the save in progress."""
+    with _explaining_save(store):
+        store.close()
+
+
+def write_model(workdir: Path, record: Record, params: Any) -> None:
+    """Adds a checkpoint that can predict and be fine-tuned from, but holds no optimiser."""
+    (workdir / "checkpoints").mkdir(parents=True, exist_ok=True)
+    store = manager(workdir, writable=True)
+    save(store, record, params, {"step": np.array(record["step"])})
+    close(store)
 
 
 def save(store: ocp.CheckpointManager, record: Record, params: Any, training: Any) -> None:
@@ -27,7 +57,8 @@ def save(store: ocp.CheckpointManager, record: Record, params: Any, training: An
         params=ocp.args.StandardSave(params),
         training=ocp.args.StandardSave(training),
     )
-    store.save(record["step"], args=items, force=True)
+    with _explaining_save(store):
+        store.save(record["step"], args=items, force=True)
 
 
 def read_record(store: ocp.CheckpointManager) -> Record | None:
@@ -55,6 +86,13 @@ def read_model(workdir: Path) -> tuple[Record, Any]:
             if record := read_record(store):
                 return record, read_tree(store, "params")
     raise UserError(f"{workdir} holds no checkpoint. Pass the --workdir of a training run.")
+
+
+def _explaining_save(store: ocp.CheckpointManager) -> contextlib.AbstractContextManager[None]:
+    return explaining(
+        f"Cannot write a checkpoint in {store.directory} ({{cause}}). If the disk is full, make "
+        "room; the same command then resumes from the last one."
+    )
 
 
 def _restore(store: ocp.CheckpointManager, item: str, args: Any) -> Any:

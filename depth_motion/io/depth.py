@@ -1,5 +1,6 @@
 """Files of true depth. Each reader gives metres, with 0 where depth is unknown."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,51 @@ from depth_motion.io import disparity as disparity_files
 from depth_motion.io import files, images
 
 Depth = Float[np.ndarray, "h w"]
+STEPS_PER_UNIT = 256
+
+
+def write_16_bits(path: Path, depth: Depth) -> None:
+    """KITTI's format. What is too far for it is written as unknown."""
+    steps = np.rint(STEPS_PER_UNIT * depth)
+    images.write_image(path, np.where(steps < 65535, steps, 0).astype(np.uint16))
+
+
+def read_any(path: Path) -> Depth:
+    """A picture's or a .npy file's own numbers. A sensor's 65535, NaN and infinity become 0."""
+    if path.suffix.lower() == ".npy":
+        with files.reading(path, EOFError, MemoryError):
+            if files.size(path) > 8 * images.MAX_PIXELS + 1024:
+                raise UserError(
+                    f"{path} is over the limit of {images.MAX_PIXELS // 10**6} megapixels."
+                )
+            values = np.load(io.BytesIO(path.read_bytes()), allow_pickle=False).squeeze()
+    else:
+        values = images.read_values(path)
+    if values.ndim == 3 and (values[..., :1] == values[..., :3]).all():
+        values = values[..., 0]
+    if values.ndim != 2 or values.dtype.kind not in "uif":
+        raise UserError(f"{path} should hold one number a pixel, not colours.")
+    images.check_size(*values.shape, path)
+    known = np.isfinite(values) & (values > 0) & ((values != 65535) | (values.dtype.kind == "f"))
+    return np.where(known, values, 0).astype(np.float32)
+
+
+def check(depth: Depth, source: Path, plausible: tuple[float, float] = (0, np.inf)) -> Depth:
+    """Refuses a map with no known pixel, or whose median in metres betrays a wrong unit."""
+    if not (depth > 0).any():
+        raise UserError(f"{source} has no pixel of valid depth.")
+    median = float(np.median(depth[depth > 0]))
+    if not plausible[0] <= median <= plausible[1]:
+        raise UserError(
+            f"The median depth of {source} would be {median:.3g} m, outside {plausible[0]:g} to "
+            f"{plausible[1]:g} m. Check its unit; docs/data.md says how to state or widen that."
+        )
+    return depth
 
 
 def read_kitti_depth(path: Path) -> Depth:
     """An annotated depth map, stored as metres times 256."""
-    return images.read_16_bits(path) / 256
+    return images.read_16_bits(path) / STEPS_PER_UNIT
 
 
 def read_cityscapes_depth(path: Path, focal_times_baseline: float) -> Depth:

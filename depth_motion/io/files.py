@@ -14,10 +14,44 @@ from depth_motion.errors import UserError
 
 
 def location(path: str | os.PathLike[str]) -> Path:
-    """A local folder or a bucket's, such as gs://bucket/run, behind `pathlib`'s interface."""
+    """A local path, or a bucket's such as gs://bucket/run behind the same interface."""
+    if not is_remote(path):
+        return Path(path).expanduser()
     from etils import epath
 
-    return cast(Path, epath.Path(path).expanduser())
+    return cast(Path, epath.Path(path))
+
+
+def is_remote(path: str | os.PathLike[str]) -> bool:
+    """Whether it names a bucket."""
+    return "://" in os.fspath(path)
+
+
+def size(path: Path) -> int:
+    """In bytes."""
+    return _status(path)[0]
+
+
+def signature(path: Path) -> str:
+    """Changes when the file does."""
+    return "{} {} {}".format(path, *_status(path))
+
+
+@contextlib.contextmanager
+def locked(path: Path, refusal: str = "") -> Iterator[None]:
+    """Holds a lock; waits for it, unless there is a `refusal` to raise. Buckets have no locks."""
+    import filelock
+
+    try:
+        lock = (
+            contextlib.nullcontext()
+            if is_remote(path)
+            else filelock.FileLock(path).acquire(blocking=not refusal)
+        )
+    except filelock.Timeout:
+        raise UserError(refusal) from None
+    with lock:
+        yield
 
 
 @contextlib.contextmanager
@@ -71,16 +105,18 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted((path for path in paths if not path.name.startswith(".")), key=natural_order)
 
 
-def folders(root: Path) -> Iterator[Path]:
+def folders(root: Path, seen: set[Path] | None = None) -> Iterator[Path]:
     """The root and the visible folders under it, through links but never twice."""
-    seen = set()
-    for parent, children, _ in os.walk(root, followlinks=True):
-        is_new = os.path.realpath(parent) not in seen
-        seen.add(os.path.realpath(parent))
-        visible = (name for name in children if is_new and not name.startswith(("__MACOSX", ".")))
-        children[:] = sorted(visible)
-        if is_new:
-            yield Path(parent)
+    seen = set() if seen is None else seen
+    if not root.is_dir() or root.resolve() in seen:
+        return
+    seen.add(root.resolve())
+    yield root
+    with reading(root):
+        children = sorted(path for path in root.iterdir() if path.is_dir())
+    for child in children:
+        if not child.name.startswith((".", "__MACOSX")):
+            yield from folders(child, seen)
 
 
 def walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
@@ -99,3 +135,10 @@ def natural_order(name: Path | str) -> list[str | int]:
     """A sort key that puts 2 before 10."""
     parts = re.split(r"([0-9]+)", str(name))
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _status(path: Path) -> tuple[int, int]:
+    status: Any = path.stat()
+    return (
+        (status.length, status.mtime) if is_remote(path) else (status.st_size, status.st_mtime_ns)
+    )

@@ -1,5 +1,7 @@
 """Pictures, as uint8 RGB arrays."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +22,7 @@ MAX_PIXELS = 80_000_000
 
 def read_image(path: Path) -> Rgb:
     """Reads any ordinary picture upright: grey, palette, with alpha or 16 bits."""
-    with files.reading(path, SyntaxError, Image.DecompressionBombError), Image.open(path) as file:
-        check_size(file.height, file.width, path)
+    with _opened(path) as file:
         picture = ImageOps.exif_transpose(file)
         # Pillow's own conversion would clip 16-bit grey instead of scaling it.
         if picture.mode.startswith("I"):
@@ -31,8 +32,7 @@ def read_image(path: Path) -> Rgb:
 
 def read_values(path: Path) -> Shaped[np.ndarray, "h w *c"]:
     """Reads a picture that holds numbers, such as depth or a mask, without converting them."""
-    with files.reading(path, SyntaxError, Image.DecompressionBombError), Image.open(path) as file:
-        check_size(file.height, file.width, path)
+    with _opened(path) as file:
         return np.asarray(file)
 
 
@@ -44,10 +44,10 @@ def read_16_bits(path: Path) -> Float[np.ndarray, "h w"]:
     return values.astype(np.float32)
 
 
-def write_image(path: Path, image: Rgb) -> None:
-    """Writes the format that the suffix names."""
+def write_image(path: Path, image: Shaped[np.ndarray, "h w *c"]) -> None:
+    """Writes a PNG of colours, or of 8 or 16 bits of grey."""
     with files.replacing(path) as partial:
-        Image.fromarray(image).save(partial, compress_level=1)
+        partial.write_bytes(encode(image, lossless=True))
 
 
 def as_rgb(image: Shaped[np.ndarray, "h w *c"]) -> Rgb:
@@ -88,9 +88,18 @@ def encode(image: Rgb, lossless: bool = False) -> bytes:
     suffix, options = (
         (".png", []) if lossless else (".jpg", [cv2.IMWRITE_JPEG_QUALITY, 95, *full_chroma])
     )
-    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+    image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
+    return cv2.imencode(suffix, image, options)[1].tobytes()
 
 
 def decode(data: bytes) -> Rgb:
     """The inverse of `encode`."""
     return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    faults = SyntaxError, Image.DecompressionBombError
+    with files.reading(path, *faults), path.open("rb") as stream, Image.open(stream) as file:
+        check_size(file.height, file.width, path)
+        yield file

@@ -40,6 +40,8 @@ class Model:
     predict: Callable[[Params, Batch], Batch]
     task: Task = "motion"
     units: Literal["metres", "relative", "pixels"] = "relative"
+    # Adds what `predict` would otherwise work out from the parameters in every call.
+    precompute: Callable[[Params], Params] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,27 @@ _LOG_RANGE = 3.0  # Depth stays within a factor of e^3 of TYPICAL_DEPTH.
 TYPICAL_DEPTH = 10.0
 
 
+def _decode(
+    images: Float[Array, "n h w 3"],
+    maps: Sequence[Maps],
+    width: int,
+    fine_width: int,
+    dtype: DTypeLike,
+) -> Maps:
+    """Inside a compact module: features at a quarter of the image's size."""
+    *skips, x = (level.astype(dtype) for level in maps)
+    x = nn.relu(Conv(width, 1)(x))
+    x += nn.relu(Conv(width)(x))
+    x = depth_to_space(Conv(4 * fine_width, 1)(x), 2)
+    # The pixels themselves join the finest level, to put edges where the image has them.
+    pixels = space_to_depth((2 * images - 1).astype(dtype), 4)
+    skips[:1] = [jnp.concatenate([pixels, *skips[:1]], -1)]
+    for skip in reversed(skips):
+        x = resize(x, (skip.shape[1], skip.shape[2])) + Conv(fine_width, 1)(skip)
+        x = nn.relu(Conv(fine_width)(nn.relu(x)))
+    return x
+
+
 class DepthHead(nn.Module):
     """Returns inverse depth, and the features at a quarter of the image's size that gave it."""
 
@@ -33,20 +54,29 @@ class DepthHead(nn.Module):
     def __call__(
         self, images: Float[Array, "n h w 3"], maps: Sequence[Maps]
     ) -> tuple[Float[Array, "n low_h low_w"], Maps]:
-        *skips, x = (level.astype(self.dtype) for level in maps)
-        x = nn.relu(Conv(self.width, 1)(x))
-        x += nn.relu(Conv(self.width)(x))
-        x = depth_to_space(Conv(4 * self.fine_width, 1)(x), 2)
-        # The pixels themselves join the finest level, to put edges where the image has them.
-        pixels = space_to_depth((2 * images - 1).astype(self.dtype), 4)
-        skips[:1] = [jnp.concatenate([pixels, *skips[:1]], -1)]
-        for skip in reversed(skips):
-            x = resize(x, (skip.shape[1], skip.shape[2])) + Conv(self.fine_width, 1)(skip)
-            x = nn.relu(Conv(self.fine_width)(nn.relu(x)))
+        x = _decode(images, maps, self.width, self.fine_width, self.dtype)
         block = 4 // self.output_stride
         logit = Output(block**2, size=1 if block == 1 else 3)(x.astype(jnp.float32))
         logit = depth_to_space(logit, block)[..., 0] / 4
         return jnp.exp(_LOG_RANGE * jnp.tanh(logit / _LOG_RANGE)) / TYPICAL_DEPTH, x
+
+
+class PlaneHead(nn.Module):
+    """Returns a logit for each plane of disparity, at half the image's size."""
+
+    planes: int
+    width: int = 32
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, images: Float[Array, "n h w 3"], maps: Sequence[Maps]
+    ) -> Float[Array, "n planes half_h half_w"]:
+        x = _decode(images, maps, 3 * self.width, self.width, self.dtype)
+        x = depth_to_space(Conv(2 * self.width, 1)(x), 2).astype(jnp.float32)
+        kernel = self.param("kernel", nn.initializers.zeros, (x.shape[-1], self.planes))
+        bias = self.param("bias", nn.initializers.zeros, (self.planes, 1, 1))
+        return jnp.einsum("nhwc,cp->nphw", x, kernel) + bias
 
 
 class CameraMotion(NamedTuple):

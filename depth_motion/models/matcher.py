@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from depth_motion.models.layers import HE, Conv
 from depth_motion.ops.conv import Maps, Padding
+
+_FAINT = 0.1  # In deviations of the image: about five grey levels.
 
 
 class Tower(nn.Module):
@@ -18,11 +21,15 @@ class Tower(nn.Module):
     width: int = 64
     dilations: Sequence[int] = (1, 1, 1, 1)
     unit_length: bool = True  # For the fast network, whose similarity is a dot product.
+    census_radius: int = 0  # If set, the convolutions start from a soft census transform.
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, images: Float[Array, "n h w"], padding: Padding = "SAME") -> Maps:
         x = images[..., None].astype(self.dtype)
+        if self.census_radius:
+            x = _soft_census(images, self.census_radius, padding).astype(self.dtype)
+            x = nn.relu(nn.Dense(self.width, dtype=self.dtype, kernel_init=HE)(x))
         for layer, dilation in enumerate(self.dilations):
             x = nn.relu(x) if layer else x
             x = Conv(self.width, padding=padding, dilation=dilation, kernel_init=HE)(x)
@@ -30,6 +37,22 @@ class Tower(nn.Module):
             return nn.relu(x)
         length = jnp.square(x.astype(jnp.float32)).sum(-1, keepdims=True)
         return x * jax.lax.rsqrt(length + 1e-5).astype(x.dtype)
+
+
+def _soft_census(images: Float[Array, "n h w"], radius: int, padding: Padding) -> Maps:
+    """Each pixel, and its squashed differences from its neighbours.
+
+    Faint texture then counts nearly as much as an object's outline, which would otherwise drag
+    the background beside it along.
+    """
+    if padding != "VALID":
+        images = jnp.pad(images, [(0, 0), (radius, radius), (radius, radius)], mode="edge")
+    side = 2 * radius + 1
+    height, width = (length - 2 * radius for length in images.shape[1:])
+    shifted = [images[:, y : y + height, x : x + width] for y, x in np.ndindex(side, side)]
+    centre = shifted.pop(side**2 // 2)
+    steps = [(x - centre) / (jnp.abs(x - centre) + _FAINT) for x in shifted]
+    return jnp.moveaxis(jnp.stack([centre, *steps]), 0, -1)
 
 
 class Decision(nn.Module):

@@ -55,11 +55,34 @@ def import_resnet(source: str, expected: Params, fold_statistics: bool) -> Param
     A norm that measures its own statistics takes only batch norm's scale and bias. With
     `fold_statistics`, the stored mean and variance are folded into them.
     """
+    return _read_resnet(source, expected, fold_statistics)[0]
+
+
+def import_batch_norm_resnet(source: str, expected: Params) -> tuple[Params, Params]:
+    """The same for a ResNet that goes on measuring: its parameters, and its statistics."""
+    return _read_resnet(source, expected, fold_statistics=False)
+
+
+def import_vgg(source: str, expected: Params) -> Params:
+    """Reads whichever of VGG-16's convolutions `expected` names."""
     tensors = Tensors(source)
+    imported = {
+        name: {
+            "kernel": tensors.take(_torch_name(name, "weight")).transpose(2, 3, 1, 0),
+            "bias": tensors.take(_torch_name(name, "bias")),
+        }
+        for name in expected
+    }
+    return tensors.finish(imported, expected, r"features\.\d+\.|pre_logits\.|head\.|classifier\.")
+
+
+def _read_resnet(source: str, expected: Params, fold_statistics: bool) -> tuple[Params, Params]:
+    tensors, measured = Tensors(source), {}
 
     def batch_norm(path: tuple[str, ...], fold: bool) -> tuple[np.ndarray, np.ndarray]:
         names = ("weight", "bias", "running_mean", "running_var")
         scale, bias, mean, variance = (tensors.take(_torch_name(*path, name)) for name in names)
+        measured[*path, "mean"], measured[*path, "var"] = mean, variance
         gain = scale / np.sqrt(variance + 1e-5)
         return (gain, bias - mean * gain) if fold else (scale, bias)
 
@@ -76,7 +99,7 @@ def import_resnet(source: str, expected: Params, fold_statistics: bool) -> Param
             flat[*path, leaf] = kernel
     stages = sum(name.startswith("layer") and name.endswith("_0") for name in expected)
     unneeded = rf"fc\.|.*num_batches_tracked|layer[{stages + 1}-9]\."
-    return tensors.finish(unflatten_dict(flat), expected, unneeded)
+    return tensors.finish(unflatten_dict(flat), expected, unneeded), unflatten_dict(measured)
 
 
 def import_dinov2(source: str, expected: Params) -> Params:

@@ -31,17 +31,19 @@ def conv2d(
         pads: Pads = [(size // 2, size // 2) for size in window]
     else:
         pads = lax.padtype_to_pads(x.shape[1:3], window, (stride, stride), padding)
-    return _conv(x, kernel, stride, pads, dilation)
+    return padded_conv(x, kernel, stride, pads, dilation)
 
 
-def conv_transpose2d(x: Maps, kernel: Float[Array, "3 3 c_in c_out"]) -> Maps:
-    """Doubles the size: input i and tap k go to output 2i + k, and the overhang is dropped."""
-    # Output 2i + phase reads inputs i - 1 and i through taps phase + 2 and phase, so all four
-    # phases together are one 2x2 convolution. Tap 3 does not exist and is zero.
-    c_in, c_out = kernel.shape[2:]
-    taps = jnp.pad(kernel, ((0, 1), (0, 1), (0, 0), (0, 0))).reshape(2, 2, 2, 2, c_in, c_out)
-    phases = taps[::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, c_in, 4 * c_out)
-    return depth_to_space(_conv(x, phases, 1, [(1, 0), (1, 0)]), 2)
+def conv_transpose2d(x: Maps, kernel: Kernel, stride: int = 2, trim: int = 0) -> Maps:
+    """Enlarges by `stride`: input i and tap k, of at most 2 * stride, go to stride * i + k - trim."""
+    # Output stride * i + phase reads inputs i - 1 and i through taps phase + stride and phase, so
+    # all phases together are one 2x2 convolution.
+    (_, height, width, _), (size, _, c_in, c_out) = x.shape, kernel.shape
+    taps = jnp.pad(kernel, [(0, 2 * stride - size)] * 2 + [(0, 0)] * 2)
+    taps = taps.reshape(2, stride, 2, stride, c_in, c_out)
+    phases = taps[::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, c_in, -1)
+    large = depth_to_space(padded_conv(x, phases, 1, [(1, int(trim > 0))] * 2), stride)
+    return large[:, trim : trim + stride * height, trim : trim + stride * width]
 
 
 def space_to_depth(x: Maps, block: int) -> Maps:
@@ -58,7 +60,8 @@ def depth_to_space(x: Maps, block: int) -> Maps:
     return cells.swapaxes(2, 3).reshape(n, h * block, w * block, c // block**2)
 
 
-def _conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int = 1) -> Maps:
+def padded_conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int = 1) -> Maps:
+    """`conv2d` with the zeros before and after the rows and the columns spelled out."""
     if jax.default_backend() != "cpu":
         return _lax_conv(x, kernel, stride, pads, dilation)
     rows = (x.shape[1] + sum(pads[0]) - dilation * (kernel.shape[0] - 1) - 1) // stride + 1

@@ -19,7 +19,6 @@ _STEPS = 2**14 - 1  # Of linear light; fine enough for the darkest sRGB levels.
 _SRGB_FROM_LINEAR = np.rint(
     np.interp(np.arange(_STEPS + 1) / _STEPS, _LINEAR_FROM_SRGB, np.arange(256))
 ).astype(np.uint8)
-ANAGLYPHS = ("dubois", "colour", "half_colour", "grey")
 
 
 def side_by_side(views: Sequence[Rgb], squeeze: bool = False) -> Rgb:
@@ -32,8 +31,9 @@ def top_bottom(views: Sequence[Rgb], squeeze: bool = False) -> Rgb:
     return _fit(np.vstack(views), views[0]) if squeeze else np.vstack(views)
 
 
-def anaglyph(left: Rgb, right: Rgb, kind: str = "dubois") -> Rgb:
+def anaglyph(views: Sequence[Rgb], kind: str = "dubois") -> Rgb:
     """For red-cyan glasses, red on the left."""
+    left, right = views
     if kind == "dubois":
         own, other = (
             cv2.transform(cv2.LUT(view, _LINEAR_FROM_SRGB), matrix).clip(0, 1)
@@ -44,9 +44,9 @@ def anaglyph(left: Rgb, right: Rgb, kind: str = "dubois") -> Rgb:
     return np.dstack([red, *([to_grey(right)] * 2 if kind == "grey" else [right[..., 1:]])])
 
 
-def interleave(left: Rgb, right: Rgb, axis: int) -> Rgb:
+def interleave(views: Sequence[Rgb], axis: int) -> Rgb:
     """Even rows (axis 0) or columns (axis 1) show the left view."""
-    result = left.copy()
+    result, right = views[0].copy(), views[1]
     result.swapaxes(0, axis)[1::2] = right.swapaxes(0, axis)[1::2]
     return result
 

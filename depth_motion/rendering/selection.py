@@ -4,7 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Real
+from jaxtyping import Array, Float, Real, UInt8
 
 from depth_motion.ops.resize import resize, stretch_rows
 from depth_motion.ops.shift import shifter
@@ -40,6 +40,14 @@ def select(
         (probabilities.swapaxes(0, 1), shifts),
     )
     return jnp.moveaxis(right, 1, -1)
+
+
+def select_bytes(
+    left: UInt8[Array, "h w 3"], probabilities: Planes, shifts: Real[Array, " planes"], reach: float
+) -> UInt8[Array, "h w 3"]:
+    """`select` for one picture."""
+    right = select(left[None].astype(jnp.float32), probabilities, shifts, reach)[0]
+    return jnp.rint(right).clip(0, 255).astype(jnp.uint8)
 
 
 def expected_disparity(

@@ -32,6 +32,9 @@ class Constants:
     interpolate: bool = True  # Whether pixels that fail the left-right check are replaced.
     # If not, SGM runs in 16 bits, and once: the right view's map is read from the left's costs.
     exact: bool = True
+    # If set, a match outside the right image has this cost instead of being excluded, so that
+    # surfaces run on into the strip that only the left camera sees.
+    unseen_cost: float = 0.0
 
 
 PRESETS = {
@@ -44,8 +47,8 @@ PRESETS = {
         1.3, 13.9, 4.5, 2, 2.75, 0.13, 1.67, 2, 14, 0.02, 2, 16, False
     ),
     "census": Constants(4, 128, 3, 3.5, 1.25, 1, 7.74, 6),
-    "outdoor": Constants(1.0, 8.0, 3, 2, 1.5, 0.08, 2.0, 4, exact=False),
-    "indoor": Constants(0.6, 6.0, 3, 2, 1.5, 0.08, 1.3, 1.5, exact=False),
+    "outdoor": Constants(1.0, 5.0, 1.2, 2, 1.5, 0.08, 2.0, 4, exact=False, unseen_cost=0.4),
+    "indoor": Constants(0.9, 3.0, 3, 3, 1.5, 0.12, 1.0, 1, exact=False, unseen_cost=0.4),
 }
 
 
@@ -84,7 +87,7 @@ def _regularise(
     c = constants
     if c.aggregations_before:
         cost = aggregate(cost, left, right, c.arm_length, c.arm_threshold, c.aggregations_before)
-    penalties = Penalties(c.p1, c.p2, c.q1, c.q2, c.v, c.edge)
+    penalties = Penalties(c.p1, c.p2, c.q1, c.q2, c.v, c.edge, c.unseen_cost)
     cost = semi_global(cost, left, right, penalties, highest, c.exact)
     if c.aggregations_after:
         cost = cost.astype(jnp.float32)

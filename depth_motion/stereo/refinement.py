@@ -20,11 +20,12 @@ RAYS = [(y, x) for y in range(-2, 3) for x in range(-2, 3) if math.gcd(y, x) == 
 def left_right_check(left: Whole, right: Whole, count: int) -> tuple[Mask, Mask]:
     """Which pixels are correct, and which are mismatched. The rest are occluded."""
     rows, columns = jnp.indices(left.shape)
-    correct = jnp.abs(left - jnp.take_along_axis(right, columns - left, 1)) <= 1
+    inside = left <= columns
+    correct = inside & (jnp.abs(left - jnp.take_along_axis(right, columns - left, 1, "clip")) <= 1)
     # A left pixel has a disparity that passes if some right pixel points to within one of it.
     passing = (right + jnp.arange(-1, 2)[:, None, None]).clip(0, count - 1)
     seen = jnp.zeros(left.shape, bool).at[rows, columns + passing].set(True, mode="drop")
-    return correct, seen & ~correct
+    return correct, inside & seen & ~correct
 
 
 def interpolate(disparity: Whole, correct: Mask, mismatched: Mask) -> Whole:

@@ -21,6 +21,7 @@ class Penalties(NamedTuple):
     both_edges: float  # Q2 divides them further where both have.
     downwards: float  # V divides P1 where disparity grows downwards, as it does on a floor.
     edge: float  # T, the step in standardised intensity that makes an edge.
+    unseen: float = 0.0  # The cost of a match outside the right image. With 0 it is excluded.
 
 
 def semi_global(
@@ -39,7 +40,8 @@ def semi_global(
         scaled = scale * jnp.asarray(values, jnp.float32)
         return scaled if exact else (scaled + 0.5).astype(jnp.int16)
 
-    cost = convert(jnp.where(in_right_view(*cost.shape[1:]), cost.clip(0, highest), excluded))
+    unseen = jnp.where(penalties.unseen > 0, jnp.minimum(penalties.unseen, highest), excluded)
+    cost = convert(jnp.where(in_right_view(*cost.shape[1:]), cost.clip(0, highest), unseen))
     divisors = jnp.array([1, penalties.one_edge, penalties.one_edge * penalties.both_edges])
     small, large = convert(penalties.small / divisors), convert(penalties.large / divisors)
     eased = convert(penalties.small / penalties.downwards / divisors)

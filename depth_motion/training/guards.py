@@ -1,6 +1,9 @@
 """Stops runs that have gone wrong from passing for good ones."""
 
-from collections.abc import Mapping
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator, Mapping
 
 from absl import logging
 
@@ -27,7 +30,18 @@ def collapse(health: Mapping[str, float], floors: Mapping[str, float]) -> str | 
     for name, floor in floors.items():
         if health[name] < floor:
             return (
-                f"Training has collapsed: {name} is {health[name]:.3g}, under {floor}. Check that "
-                "the camera moves, or try another seed or a lower learning rate."
+                f"Training has collapsed: {name} is {health[name]:.3g}, under {floor}. Try another "
+                "seed or a lower learning rate; for video, check that the camera moves."
             )
     return None
+
+
+@contextlib.contextmanager
+def noticing(number: signal.Signals) -> Iterator[threading.Event]:
+    """Turns a signal into an event, so that a step and a save can finish first."""
+    received = threading.Event()
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():  # Only it may handle signals.
+            before = signal.signal(number, lambda *_: received.set())
+            stack.callback(signal.signal, number, before or signal.SIG_DFL)
+        yield received

@@ -1,31 +1,41 @@
 """The progress bar and TensorBoard."""
 
 import collections
+import contextlib
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
+import jax
 from tensorboardX import SummaryWriter
 from tqdm.auto import tqdm
 
 from depth_motion.io.images import Rgb
 
 _BAR = "Training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+_STEPS_BEFORE_PROFILE = 5
 
 
 class Reporter:
-    """Averages scalars between reports."""
+    """Averages scalars between reports. Only the first process writes or prints them."""
 
-    def __init__(self, folder: Path, step: int, progress: float) -> None:
+    def __init__(self, folder: Path, step: int, progress: float, profile_steps: int = 0) -> None:
+        self._folder, self._leads = str(folder), jax.process_index() == 0
         # Purging hides what a killed run logged after its last checkpoint.
-        self._writer = SummaryWriter(str(folder), purge_step=step + 1)
-        self._bar = tqdm(total=1.0, initial=progress, bar_format=_BAR, disable=None, smoothing=0)
+        self._writer = SummaryWriter(self._folder, purge_step=step + 1, write_to_disk=self._leads)
+        hidden = None if self._leads else True
+        self._bar = tqdm(total=1.0, initial=progress, bar_format=_BAR, disable=hidden, smoothing=0)
+        self._trace, self._profile_steps, self._steps = contextlib.ExitStack(), profile_steps, 0
         self._sums: dict[str, float] = collections.defaultdict(float)
         self._count, self._since = 0, time.monotonic()
 
     def add(self, scalars: Mapping[str, float], progress: float) -> None:
         """Takes one step's scalars."""
-        self._count += 1
+        self._count, self._steps = self._count + 1, self._steps + 1
+        if self._profile_steps and self._steps == _STEPS_BEFORE_PROFILE:
+            self._trace.enter_context(jax.profiler.trace(self._folder))
+        if self._steps == _STEPS_BEFORE_PROFILE + self._profile_steps:
+            self._trace.close()
         for name, value in scalars.items():
             self._sums[name] += float(value)
         self._bar.update(max(progress - self._bar.n, 0))
@@ -41,7 +51,7 @@ class Reporter:
             self._writer.add_scalar(name, value, step)
         summary = f"step {step}, loss {means['loss']:.4f}, {rate:.1f} steps/s"
         self._bar.set_postfix_str(summary)
-        if self._bar.disable:  # A log file gets lines instead of a bar.
+        if self._bar.disable and self._leads:  # A log file gets lines instead of a bar.
             print(summary, flush=True)
         self._sums.clear()
         self._count, self._since = 0, time.monotonic()
@@ -53,5 +63,6 @@ class Reporter:
 
     def close(self) -> None:
         """Ends the bar and completes the event file."""
+        self._trace.close()
         self._bar.close()
         self._writer.close()

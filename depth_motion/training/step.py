@@ -1,6 +1,8 @@
 """The training state and one update of it."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +10,12 @@ import optax
 from jaxtyping import Array, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.methods.contract import Batch, Loss, Method, Params
+from depth_motion.methods.contract import STATISTICS, Batch, Loss, Method, Params
 from depth_motion.training import optimiser, parallel
 
 _HEALTH_MEMORY = 50  # Steps over which the diagnostics of collapse are averaged.
+# The gradients, the scalars, the next statistics and a snapshot.
+_Outcome = tuple[Params, dict[str, Scalar], Params | None, dict[str, Array]]
 
 
 class State(NamedTuple):
@@ -23,15 +27,11 @@ class State(NamedTuple):
     health: dict[str, Scalar]  # Running means of the diagnostics that have floors.
 
 
-def initial_state(
-    method: Method, config: ConfigDict, num_videos: int, pretrained: bool = True
-) -> tuple[State, Params]:
-    """The state before the first step, and the frozen parameter groups."""
+def initial_params(method: Method, seed: int, num_videos: int) -> Params:
+    """Random, before any pretrained weights."""
     # This generator compiles several times faster than the default one.
-    key = jax.random.key(config.seed, impl="unsafe_rbg")
-    params = jax.jit(method.init, static_argnums=1)(key, num_videos)
-    params, frozen = split_frozen(method, method.load_pretrained(params) if pretrained else params)
-    return jax.jit(lambda params: fresh_state(method, config, params))(params), frozen
+    key = jax.random.key(seed, impl="unsafe_rbg")
+    return jax.jit(method.init, static_argnums=1)(key, num_videos)
 
 
 def fresh_state(method: Method, config: ConfigDict, params: Params) -> State:
@@ -54,12 +54,10 @@ def train_step(
     step_key = jax.random.fold_in(jax.random.key(config.seed), state.step)
     keys = jax.vmap(jax.random.fold_in, (None, 0))(step_key, parallel.example_numbers(batch))
 
-    def total(params: Params) -> tuple[Scalar, Loss]:
-        loss = method.loss(params, batch, keys, progress)
-        return sum(loss.terms.values(), jnp.zeros(())), loss
-
-    (value, loss), gradients = jax.value_and_grad(total, has_aux=True)(state.params)
-    scalars = {"loss": value, **{f"loss/{k}": v for k, v in loss.terms.items()}, **loss.diagnostics}
+    parts = config.train.accumulate
+    gradients, scalars, statistics, snapshot = _accumulated(
+        partial(_gradients, method, state.params, progress), (batch, keys), parts
+    )
     gradients, scalars = parallel.mean((gradients, scalars))
 
     rate = optimiser.learning_rate(config.train, progress)
@@ -67,6 +65,7 @@ def train_step(
         gradients, state.optimiser, state.params
     )
     params = method.constrain(jax.tree.map(lambda p, u: p - rate * u, state.params, updates))
+    params |= {STATISTICS: statistics} if statistics else {}
     share = 1 / jnp.minimum(state.step + 1, _HEALTH_MEMORY)
     health = {name: old + share * (scalars[name] - old) for name, old in state.health.items()}
 
@@ -76,4 +75,33 @@ def train_step(
     updated = State(params, moments, state.step, health)
     state = jax.tree.map(lambda new, old: jnp.where(finite, new, old), updated, state)
     scalars |= {"gradient_norm": norm, "learning_rate": rate, "skipped": 1.0 - finite}
-    return state._replace(step=state.step + 1), scalars, loss.snapshot
+    return state._replace(step=state.step + 1), scalars, snapshot
+
+
+def _gradients(
+    method: Method, params: Params, progress: Scalar, inputs: tuple[Batch, Array]
+) -> _Outcome:
+    def total(params: Params) -> tuple[Scalar, Loss]:
+        loss = method.loss(params, *inputs, progress)
+        return sum(loss.terms.values(), jnp.zeros(())), loss
+
+    (value, loss), gradients = jax.value_and_grad(total, has_aux=True)(params)
+    scalars = {"loss": value, **{f"loss/{k}": v for k, v in loss.terms.items()}, **loss.diagnostics}
+    return gradients, scalars, loss.statistics, loss.snapshot
+
+
+def _accumulated(compute: Callable[[Any], _Outcome], inputs: Any, parts: int) -> _Outcome:
+    """The mean over equal parts of the inputs, taken one at a time, with the last's snapshot."""
+    if parts == 1:
+        return compute(inputs)
+    split = jax.tree.map(lambda x: x.reshape(parts, -1, *x.shape[1:]), inputs)
+
+    def add(totals: Any, part: Any) -> tuple[Any, None]:
+        *values, snapshot = compute(part)
+        return (
+            *jax.tree.map(lambda t, v: t + v / parts, list(totals[:-1]), values),
+            snapshot,
+        ), None
+
+    shapes = jax.eval_shape(compute, jax.tree.map(lambda x: x[0], split))
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), split)[0]

@@ -1,47 +1,101 @@
-"""A run's folder: saving to it, and resuming from it."""
+"""A run's folder: starting in it, saving to it, and resuming from it."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import filelock
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 from ml_collections import ConfigDict
 
 from depth_motion import settings
-from depth_motion.data.datasets import PATH_SETTINGS
+from depth_motion.data.datasets import PATH_SETTINGS, Frames
 from depth_motion.errors import UserError
-from depth_motion.io import checkpoints
+from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method, Params
-from depth_motion.training.step import State, fresh_state, split_frozen
+from depth_motion.training.step import State, fresh_state, initial_params, split_frozen
 
+_PATHS = ("init_from", "eval.depth_workdir", *(f"data.{key}" for key in PATH_SETTINGS))
 # What may differ between the processes of one run. All else would make it another run.
-_MAY_CHANGE = (
-    *("train.", "eval.", "stereo.", "init_from", "model.dtype", "model.encoder.weights"),
-    *(f"data.{key}" for key in PATH_SETTINGS),
-)
+_MAY_CHANGE = ("train.", "eval.", "stereo.", "model.dtype", "model.encoder.weights", *_PATHS)
 
 
 @contextlib.contextmanager
 def opened(workdir: Path) -> Iterator[ocp.CheckpointManager]:
     """The workdir's checkpoints, held against other trainers. Leaving waits for pending saves."""
-    workdir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"Another process is training in {workdir}.") from None
-    with lock, contextlib.closing(checkpoints.manager(workdir, writable=True)) as store:
+    writes = jax.process_index() == 0
+    (workdir / "checkpoints").mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        if writes:
+            stack.enter_context(
+                files.locked(workdir / ".lock", f"Another process is training in {workdir}.")
+            )
+        store = checkpoints.manager(workdir, writable=writes)
+        stack.callback(checkpoints.close, store)
         yield store
 
 
-def check_same_run(record: checkpoints.Record, config: ConfigDict, videos: list[str]) -> None:
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """One config's training on one dataset."""
+
+    store: ocp.CheckpointManager
+    method: Method
+    config: ConfigDict
+    frames: Frames
+
+    def start(self) -> tuple[State, Params, float]:
+        """The state, the frozen parameter groups, and the seconds spent so far."""
+        method, config = self.method, self.config
+        if record := checkpoints.read_record(self.store):
+            _check_same_run(record, config, self.frames.videos)
+            params, frozen = split_frozen(method, checkpoints.read_tree(self.store, "params"))
+            shapes = _training_part(jax.eval_shape(partial(fresh_state, method, config), params))
+            like = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+            state = State(params, **checkpoints.read_tree(self.store, "training", like))
+        else:
+            params = initial_params(method, config.seed, len(self.frames.videos))
+            if config.init_from:
+                params = _inherit(params, method, config)
+            else:
+                params = method.adapt(method.load_pretrained(params), self.frames)
+            params, frozen = split_frozen(method, params)
+            state = jax.jit(partial(fresh_state, method, config))(params)
+        if jax.process_index() == 0:
+            files.write_json(self.store.directory.parent / "config.json", self._stored_config())
+        return state, jax.device_get(frozen), record["seconds"] if record else 0.0
+
+    def save(self, state: State, frozen: Params, seconds: float, finished: bool) -> None:
+        """Copies the state, whose memory the next step reuses, and writes it in the background."""
+        if jax.process_index() != 0:
+            return
+        state = jax.tree.map(np.array, state)
+        step = int(state.step)
+        record = {
+            "step": step, "seconds": seconds, "finished": finished, "videos": self.frames.videos,
+            "data": self.frames.folder, "next_batch": -(-step // self.config.data.echo),
+            "config": self._stored_config(),
+        }  # fmt: skip
+        checkpoints.save(self.store, record, state.params | frozen, _training_part(state))
+
+    def _stored_config(self) -> dict:
+        """With absolute paths, so that the workdir finds its data from any folder."""
+        values = settings.flatten(self.config)
+        paths = {
+            key: str(files.location(values[key]).resolve()) for key in _PATHS if values.get(key)
+        }
+        return settings.override(self.config, paths).to_dict()
+
+
+def _check_same_run(record: checkpoints.Record, config: ConfigDict, videos: list[str]) -> None:
     """Refuses to resume with other settings, or with per-video intrinsics for other videos."""
     before, now = settings.flatten(settings.from_json(record["config"])), settings.flatten(config)
     for key in sorted(before.keys() | now.keys()):
-        if before.get(key) != now.get(key) and not key.startswith(_MAY_CHANGE):
+        fixed = key == "train.optimiser" or not key.startswith(_MAY_CHANGE)
+        if fixed and before.get(key) != now.get(key):
             raise UserError(
                 f"This workdir was trained with config.{key} = {before.get(key)!r}, not "
                 f"{now.get(key)!r}. Use the same settings to resume, or a new --workdir."
@@ -53,22 +107,24 @@ def check_same_run(record: checkpoints.Record, config: ConfigDict, videos: list[
         )
 
 
-def save(
-    store: ocp.CheckpointManager, record: checkpoints.Record, state: State, frozen: Params
-) -> None:
-    """Copies the state, whose memory the next step reuses, and writes it in the background."""
-    state = jax.tree.map(np.array, state)
-    checkpoints.save(store, record, state.params | frozen, _training_part(state))
-
-
-def restore(
-    store: ocp.CheckpointManager, method: Method, config: ConfigDict
-) -> tuple[State, Params]:
-    """The latest state, and the frozen parameter groups."""
-    params, frozen = split_frozen(method, checkpoints.read_tree(store, "params"))
-    shapes = _training_part(jax.eval_shape(partial(fresh_state, method, config), params))
-    like = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
-    return State(params, **checkpoints.read_tree(store, "training", like)), frozen
+def _inherit(fresh: Params, method: Method, config: ConfigDict) -> Params:
+    """Another workdir's parameters, but for those of its own videos and any that it lacks."""
+    record, trained = checkpoints.read_model(files.location(config.init_from))
+    before, now = settings.flatten(settings.from_json(record["config"])), settings.flatten(config)
+    shared = [group for group in fresh if group in trained and group not in method.per_video]
+    shapes = (
+        jax.tree.map(np.shape, [params[group] for group in shared]) for params in (fresh, trained)
+    )
+    if before["method"] != config.method or next(shapes) != next(shapes):
+        keys = [
+            k
+            for k in now
+            if k.startswith(("method", "model.", "data.height", "data.width"))
+            and before.get(k) != now[k]
+        ]
+        differences = "; ".join(f"config.{key} = {before.get(key)!r}" for key in keys)
+        raise UserError(f"The model in {config.init_from} has another shape. It has {differences}.")
+    return fresh | {group: trained[group] for group in shared}
 
 
 def _training_part(state: State) -> Params:

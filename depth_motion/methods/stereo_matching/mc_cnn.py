@@ -28,7 +28,9 @@ class Network(nn.Module):
 
     def setup(self) -> None:
         model, dtype = self.model, compute_dtype(self.model.dtype)
-        self.tower = Tower(model.width, model.dilations, not model.dense_layers, dtype)
+        self.tower = Tower(
+            model.width, model.dilations, not model.dense_layers, model.census_radius, dtype
+        )
         self.decision = Decision(model.dense_width, model.dense_layers, dtype)
 
     def similarity(self, left: Array, right: Array) -> Array:
@@ -111,7 +113,7 @@ _OBJECTIVES = {"rows": _whole_rows, "patches": _one_false_match}
 
 
 def _patch_spec(config: ConfigDict) -> PatchSpec:
-    data, side = config.data, 1 + 2 * sum(config.model.dilations)
+    data, side = config.data, 1 + 2 * (sum(config.model.dilations) + config.model.census_radius)
     if min(config.model.dilations) < 1:
         raise UserError(f"config.model.dilations must be above 0, not {config.model.dilations}.")
     if config.loss.kind == "rows" and config.model.dense_layers:

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from depth_motion.data.clips import Clips, blank_clip
 from depth_motion.errors import UserError, choose
 from depth_motion.geometry import alignment, cameras, rigid
+from depth_motion.methods import encoding
 from depth_motion.methods.contract import Batch, Loss, Method, Params, to_float
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.recipe.loss import batch_loss
@@ -20,7 +21,6 @@ from depth_motion.methods.depth_and_motion.recipe.networks import (
     moving_gate,
     velocity,
 )
-from depth_motion.models.encoders import import_encoder
 from depth_motion.ops.resize import average_pool
 
 _FIELDS_FOR_METRES = {"none": [], "stereo": ["baseline"], "speed": ["travel"], "camera_height": []}
@@ -29,7 +29,6 @@ _FIELDS_FOR_METRES = {"none": [], "stereo": ["baseline"], "speed": ["travel"], "
 def build(config: ConfigDict) -> Method:
     """Binds the config."""
     _check(config)
-    encoder = config.model.encoder
     extra_fields = choose(_FIELDS_FOR_METRES, config.metres.source, "metres.source")
     spec = common.clip_spec(config, extra_fields, outer_frames=True)
     networks, blank = Networks(config), blank_clip(spec)
@@ -37,23 +36,6 @@ def build(config: ConfigDict) -> Method:
     def init(key: Array, num_videos: int) -> Params:
         batch = jax.tree.map(lambda x: jnp.asarray(x)[None], blank)
         return nn.init(batch_loss, networks)(key, batch, jnp.zeros(()), num_videos)["params"]
-
-    def load_pretrained(params: Params) -> Params:
-        if not encoder.weights:
-            return params
-        return params | {
-            "encoder": import_encoder(encoder.kind, encoder.weights, params["encoder"])
-        }
-
-    def encode(params: Params, batch: Batch) -> Batch:
-        if not encoder.frozen:
-            return batch
-        pair = batch["pair"]
-        maps = networks.bind({"params": params}).encoder(
-            to_float(pair.reshape(-1, *pair.shape[2:]))
-        )
-        # Half the memory for each batch that is kept for reuse.
-        return batch | {"maps": [x.reshape(-1, 2, *x.shape[1:]).astype(jnp.bfloat16) for x in maps]}
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
         return batch_loss(networks.bind({"params": params}), batch, progress)
@@ -67,11 +49,9 @@ def build(config: ConfigDict) -> Method:
         predict=partial(_predict, networks),
         draw=common.draw,
         units="relative" if config.metres.source == "none" else "metres",
-        load_pretrained=load_pretrained,
-        frozen=("encoder",) if encoder.frozen else (),
         per_video=("intrinsics",) * (config.model.intrinsics == "per_video"),
-        encode=encode,
         floors=common.FLOORS,
+        **encoding.hooks(config.model, "pair"),
     )
 
 

@@ -14,9 +14,9 @@ from ml_collections import ConfigDict
 from depth_motion.geometry import cameras, rigid
 from depth_motion.geometry.alignment import Grey, Pose
 from depth_motion.geometry.warp import warp_pixels
+from depth_motion.methods import encoding
 from depth_motion.methods.contract import compute_dtype
 from depth_motion.models import heads
-from depth_motion.models.encoders import Encoder
 from depth_motion.models.intrinsics import Intrinsics
 from depth_motion.ops import safe
 from depth_motion.ops.conv import Maps
@@ -47,10 +47,7 @@ class Networks(nn.Module):
 
     def setup(self) -> None:
         model, data = self.config.model, self.config.data
-        dtype, encoder = compute_dtype(model.dtype), model.encoder
-        self.encoder = Encoder(
-            encoder.kind, encoder.width, encoder.layers, encoder.pixels_per_token, dtype
-        )
+        dtype, self.encoder = compute_dtype(model.dtype), encoding.encoder(model)
         self.depth = heads.DepthHead(3 * model.width, model.width, model.output_stride, dtype)
         self.pose = heads.PoseHead(model.width // 2)
         self.motion = heads.MotionHead(model.width)

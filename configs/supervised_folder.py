@@ -1,0 +1,14 @@
+"""The default supervised recipe on your own images and depth files.
+
+python run_train.py --config=configs/supervised_folder.py --config.data.root=DIR --config.data.depth_unit=millimetres
+"""
+
+from ml_collections import ConfigDict
+
+from depth_motion.configs import supervised_base
+
+
+def get_config() -> ConfigDict:
+    config = supervised_base.recipe()
+    config.data.name, config.eval.protocol = "depth_pairs", "folder"
+    return config

@@ -1,0 +1,16 @@
+"""The default supervised recipe on KITTI raw's lidar.
+
+python run_train.py --config=configs/supervised_kitti.py --config.data.root=KITTI_RAW
+"""
+
+from ml_collections import ConfigDict
+
+from depth_motion.configs import supervised_base
+
+
+def get_config() -> ConfigDict:
+    config = supervised_base.recipe()
+    config.data.name, config.eval.protocol = "kitti_raw", "kitti_eigen"
+    config.data.height, config.data.width, config.data.echo = 160, 528, 8
+    config.loss.gradient_weight = 0.0  # Lidar points have no neighbours.
+    return config

@@ -1,0 +1,12 @@
+"""The default supervised recipe on NYUv2.
+
+python run_train.py --config=configs/supervised_nyu.py --config.data.root=NYU
+"""
+
+from ml_collections import ConfigDict
+
+from depth_motion.configs import supervised_base
+
+
+def get_config() -> ConfigDict:
+    return supervised_base.recipe()

@@ -1,0 +1,33 @@
+"""Write a trained model, with its preprocessing, as a jax.export program."""
+
+import argparse
+import re
+from pathlib import Path
+
+from depth_motion.errors import UserError
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Declares this command's flags."""
+    parser.add_argument("--workdir", required=True, help="a training run's folder")
+    parser.add_argument("--output", type=Path, required=True, help="the folder to write to")
+    parser.add_argument(
+        "--size",
+        metavar="WIDTHxHEIGHT",
+        help="of the images that it will take (default: the network's own)",
+    )
+
+
+def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
+    """Runs the command."""
+    sides = re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", flags.size or "")
+    if flags.size and not sides:
+        raise UserError(f"--size takes a value like 1242x375, not {flags.size!r}.")
+    from depth_motion.inference.export import export
+    from depth_motion.inference.predictor import load
+
+    predictor = load(flags.workdir, overrides)
+    if not sides and predictor.task == "disparity":
+        raise UserError("A matcher has no size of its own. Give --size, such as 1242x375.")
+    size = (int(sides[2]), int(sides[1])) if sides else predictor.size
+    print("Wrote", *export(predictor, flags.output, size))

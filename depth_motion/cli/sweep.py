@@ -1,0 +1,32 @@
+"""Train and score each variant that a config lists, with several seeds. It resumes."""
+
+import argparse
+from pathlib import Path
+
+from depth_motion.errors import UserError, choose
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Declares this command's flags."""
+    parser.add_argument("--config", required=True, help="a config file, or a name such as kitti")
+    parser.add_argument(
+        "--workdir", type=Path, help="where the runs are kept (default: runs/CONFIG_sweep)"
+    )
+    parser.add_argument("--seeds", type=int, default=3, help="runs of each variant (default: 3)")
+    parser.add_argument("--only", default="", help="some of the variants, separated by commas")
+
+
+def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
+    """Runs the command."""
+    if flags.seeds < 1:
+        raise UserError("--seeds must be at least 1.")
+    from depth_motion import settings
+
+    config = settings.override(settings.get_config(flags.config), overrides)
+    variants = settings.get_sweep(flags.config)
+    if flags.only:
+        variants = {name: choose(variants, name, "get_sweep") for name in flags.only.split(",")}
+    from depth_motion.experiments.sweep import sweep
+
+    folder = flags.workdir or Path(f"{settings.default_workdir(flags.config)}_sweep")
+    sweep(config, variants, flags.seeds, folder)

@@ -1,0 +1,39 @@
+"""Scoring a run's checkpoints as they appear."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from depth_motion.evaluation import report
+from depth_motion.evaluation.evaluator import evaluate_predictor
+from depth_motion.inference.predictor import from_checkpoint
+from depth_motion.io import checkpoints, files
+
+_POLL_SECONDS = 2.0
+
+
+def follow(workdir: str | Path, overrides: Mapping[str, Any]) -> None:
+    """Keeps a history of the scores, until the run has finished.
+
+    On the split val, and only there, the best checkpoint is copied to the workdir `best`.
+    """
+    folder, scored = files.location(workdir), None
+    print(f"Following {folder}", flush=True)
+    while True:
+        if checkpoints.latest_step(folder) in (None, scored):
+            time.sleep(_POLL_SECONDS)
+            continue
+        record, params = checkpoints.read_model(folder)
+        result = evaluate_predictor(from_checkpoint(record, params, overrides), folder)
+        protocol, scored = result["protocol"], record["step"]
+        path = folder / f"eval/{protocol['name']}_{protocol['split']}_history.json"
+        history = files.read_json(path) if path.exists() else {}
+        errors = [report.headline(scores)[1] for scores in history.values()]
+        if protocol["split"] == "val" and all(
+            report.headline(result["scores"])[1] < e for e in errors
+        ):
+            checkpoints.write_model(folder / "best", record, params)
+        files.write_json(path, history | {str(scored): result["scores"]})
+        if record.get("finished", True):
+            return

@@ -1,0 +1,134 @@
+"""2D-to-3D conversion: from a frame and its nearness to the pictures of each format."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import jax
+import numpy as np
+
+from depth_motion.data import transforms
+from depth_motion.errors import UserError
+from depth_motion.inference.predictor import Picture, Predictor, read
+from depth_motion.inference.steadying import Map, Steadied, steadied
+from depth_motion.io.images import Rgb
+from depth_motion.io.video import Packing
+from depth_motion.ops.holes import fill_from_background
+from depth_motion.rendering import dibr, formats
+from depth_motion.viewing import Viewing
+
+_MAP_WIDTH = 960  # Depth edges are placed to one pixel of a map this wide.
+_QUILT_SIDE = 4096
+_render = jax.jit(lambda image, disparity, gain: dibr.render(image, disparity, gain)[0])
+
+
+@dataclasses.dataclass
+class Scene:
+    """One frame, seen from any place between the eyes."""
+
+    frame: Steadied
+    viewing: Viewing
+    model: Predictor | None = None
+
+    @functools.cached_property
+    def eyes(self) -> list[Rgb]:
+        """The left view and the right."""
+        frame, viewing = self.frame, self.viewing
+        if viewing.renderer == "selection":
+            if not self.model or self.model.task != "view":
+                raise UserError("The selection renderer needs a view-synthesis model.")
+            far, near = frame.extremes.tolist()
+            gain = viewing.divergence / 100 * self.model.size[1] / max(near - far, 0.1)
+            on_screen = far + viewing.convergence * (near - far)
+            return [frame.image, self.model.right_view(frame.image, gain, on_screen)]
+        if viewing.eyes == "right":
+            return [frame.image, *self._seen_from([1.0], frame.image)]
+        return self.views(2)
+
+    def views(self, count: int, size: tuple[int, int] | None = None) -> list[Rgb]:
+        """Evenly spaced from the left eye to the right."""
+        image = self.frame.image
+        image = transforms.resize_image(image, size) if size else image
+        return self._seen_from(np.linspace(-0.5, 0.5, count).tolist(), image)
+
+    def _seen_from(self, places: Sequence[float], image: Rgb) -> list[Rgb]:
+        viewing, nearness = self.viewing, self.frame.normalised
+        if viewing.dilation:
+            nearness = cv2.dilate(nearness, np.ones((3, 3), np.uint8), iterations=viewing.dilation)
+        width = min(image.shape[1], _MAP_WIDTH)
+        nearness = cv2.resize(nearness, (width, len(nearness)))
+        disparity = viewing.divergence / 100 * width * (nearness - viewing.convergence)
+        on_device = jax.device_put(image)
+        return jax.device_get([_render(on_device, disparity, place) for place in places])
+
+
+class Format(NamedTuple):
+    """A way of showing 3D."""
+
+    draw: Callable[[Scene], dict[str, Rgb]]  # Pictures, by the suffix that players recognise.
+    packing: Packing = Packing()
+
+
+def _colour_and_depth(scene: Scene) -> dict[str, Rgb]:
+    image = scene.frame.image
+    grey = np.rint(255 * cv2.resize(scene.frame.normalised, image.shape[1::-1])).astype(np.uint8)
+    return {"_RGBD": np.hstack([image, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)])}
+
+
+def _quilt(scene: Scene) -> dict[str, Rgb]:
+    columns, rows = scene.viewing.quilt_columns, scene.viewing.quilt_rows
+    height, width = scene.frame.image.shape[:2]
+    scale = min(1, _QUILT_SIDE / max(columns * width, rows * height))
+    tiles = scene.views(columns * rows, (max(int(scale * height), 1), max(int(scale * width), 1)))
+    return {f"_qs{columns}x{rows}a{round(width / height, 3):g}": formats.quilt(tiles, columns)}
+
+
+def _lenticular(scene: Scene) -> dict[str, Rgb]:
+    v = scene.viewing
+    if not v.lens_pitch:
+        raise UserError("A lenticular picture needs your panel's --lens_pitch and --lens_slant.")
+    return {
+        "_lenticular": formats.lenticular(
+            scene.views(v.views), v.lens_pitch, v.lens_slant, v.lens_offset
+        )
+    }
+
+
+_FULL_COLOUR = Packing(full_colour=True)
+# H.264's frame packing tells a player to stretch each half, so only the half formats carry it.
+FORMATS = {
+    "sbs": Format(lambda s: {"_LRF_Full_SBS": formats.side_by_side(s.eyes)}, Packing("left_right")),
+    "half_sbs": Format(lambda s: {"_LR": formats.side_by_side(s.eyes, True)}, Packing("left_right", 3)),
+    "tb": Format(lambda s: {"_TBF_fulltb": formats.top_bottom(s.eyes)}, Packing("top_bottom")),
+    "half_tb": Format(lambda s: {"_TB": formats.top_bottom(s.eyes, True)}, Packing("top_bottom", 4)),
+    "cross": Format(lambda s: {"_RLF_cross": formats.side_by_side(s.eyes[::-1])}, Packing("right_left")),
+    "rgbd": Format(_colour_and_depth),
+    "anaglyph": Format(lambda s: {"_redcyan": formats.anaglyph(s.eyes, s.viewing.anaglyph)}, _FULL_COLOUR),
+    "rows": Format(lambda s: {"_rows": formats.interleave(s.eyes, 0)}, _FULL_COLOUR),
+    "columns": Format(lambda s: {"_columns": formats.interleave(s.eyes, 1)}, _FULL_COLOUR),
+    "views": Format(lambda s: {f"_view{i:02d}": x for i, x in enumerate(s.views(s.viewing.views))}),
+    "quilt": Format(_quilt),
+    "lenticular": Format(_lenticular, _FULL_COLOUR),
+}  # fmt: skip
+
+
+def nearness_from_depth(depth: Map) -> Map:
+    """Inverse depth at the size that conversion works at. Holes count as background."""
+    height, width = depth.shape
+    shrink = min(1, _MAP_WIDTH / width)
+    depth = transforms.nearest(depth, (max(round(shrink * height), 1), round(shrink * width)))
+    known = np.isfinite(depth) & (depth > 0)
+    inverse = np.divide(1, depth, out=np.zeros(depth.shape, np.float32), where=known)
+    return np.asarray(fill_from_background(inverse, known))
+
+
+def to_3d(image: Picture, depth: Predictor | Map, kind: str = "anaglyph", **controls: Any) -> Rgb:
+    """One picture in a 3D format, from a model or from a depth map. `Viewing` has the controls."""
+    if kind not in FORMATS:
+        raise UserError(f"Unknown format {kind!r}; choose from {', '.join(FORMATS)}.")
+    model = depth if isinstance(depth, Predictor) else None
+    nearness = model.nearness if model else lambda _: nearness_from_depth(np.asarray(depth))
+    (frame,) = steadied([(read(image), 0.0)], nearness)
+    return np.hstack(list(FORMATS[kind].draw(Scene(frame, Viewing(**controls), model)).values()))

@@ -1,0 +1,75 @@
+"""Nearness in 0-1 that does not flicker from frame to frame."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from depth_motion.data.runs import CutDetector
+from depth_motion.io.images import Rgb
+
+Map = Float[np.ndarray, "h w"]
+
+LOOK_AHEAD = 30  # Frames.
+_MEMORY = 0.75  # Of the extremes, from one frame to the next.
+_STILL_MEMORY, _STILL_CHANGE = (
+    0.7,
+    6.0,
+)  # Of a pixel's depth, fading with its change in grey levels.
+
+
+@dataclasses.dataclass
+class Steadied:
+    """A frame with its nearness, and the values of that which count as 0 and 1."""
+
+    image: Rgb
+    time: float
+    nearness: Map
+    extremes: Float[np.ndarray, "2"]
+
+    @property
+    def normalised(self) -> Map:
+        """1 is nearest."""
+        far, near = self.extremes.tolist()
+        return np.clip((self.nearness - far) / max(near - far, 1e-9), 0, 1).astype(np.float32)
+
+
+def steadied(
+    frames: Iterable[tuple[Rgb, float]], nearness: Callable[[Rgb], Map]
+) -> Iterator[Steadied]:
+    """Holds back at most LOOK_AHEAD frames. Nothing is carried across a cut."""
+    cuts, waiting = CutDetector(), collections.deque[Steadied]()
+    smoothed, previous = None, None
+
+    def release() -> Steadied:
+        nonlocal smoothed
+        ahead = np.array([frame.extremes for frame in waiting])
+        widest = np.array([ahead[:, 0].min(), ahead[:, 1].max()])
+        smoothed = widest if smoothed is None else _MEMORY * smoothed + (1 - _MEMORY) * widest
+        return dataclasses.replace(waiting.popleft(), extremes=smoothed)
+
+    for image, time in frames:
+        current = nearness(image)
+        stride = max(image.shape[1] // (2 * current.shape[1]), 1)
+        small = cv2.resize(
+            image[::stride, ::stride], current.shape[::-1], interpolation=cv2.INTER_AREA
+        )
+        if cuts.is_cut(small):
+            while waiting:
+                yield release()
+            smoothed, previous = None, None
+        if previous:
+            change = cv2.blur(cv2.absdiff(small, previous[0]), (5, 5)).max(-1).astype(np.float32)
+            current = current + _STILL_MEMORY * np.exp(-change / _STILL_CHANGE) * (
+                previous[1] - current
+            )
+        previous = small, current
+        # Quantiles, so that one near speck does not flatten everything else.
+        waiting.append(Steadied(image, time, current, np.quantile(current, (0.01, 0.99))))
+        if len(waiting) > LOOK_AHEAD:
+            yield release()
+    while waiting:
+        yield release()

@@ -1,0 +1,40 @@
+"""Point clouds and trajectories, in the formats that other tools read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, UInt8
+from scipy.spatial.transform import Rotation
+
+from depth_motion.io import files
+
+Poses = Float[np.ndarray, "n 4 4"]
+
+
+def write_ply(
+    path: Path, points: Float[np.ndarray, "n 3"], colours: UInt8[np.ndarray, "n 3"]
+) -> None:
+    """Binary, as MeshLab and Open3D read it."""
+    vertices = np.empty(len(points), [("place", "<f4", 3), ("colour", "u1", 3)])
+    vertices["place"], vertices["colour"] = points, colours
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
+    header += [f"property float {axis}" for axis in "xyz"]
+    header += [f"property uchar {colour}" for colour in ("red", "green", "blue")]
+    with files.replacing(path) as partial:
+        partial.write_bytes("\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())
+
+
+def write_tum(path: Path, times: Sequence[float], world_from_camera: Poses) -> None:
+    """Lines of time, position and quaternion (x, y, z, w)."""
+    quaternions = Rotation.from_matrix(world_from_camera[:, :3, :3]).as_quat()
+    with files.replacing(path) as partial:
+        np.savetxt(
+            partial, np.column_stack([times, world_from_camera[:, :3, 3], quaternions]), "%.9f"
+        )
+
+
+def write_kitti(path: Path, world_from_camera: Poses) -> None:
+    """Lines of each pose's first three rows."""
+    with files.replacing(path) as partial:
+        np.savetxt(partial, world_from_camera[:, :3].reshape(-1, 12), "%.9e")

@@ -1,0 +1,37 @@
+"""How the default recipes use the shared encoders: pretrained, and frozen or fine-tuned."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from depth_motion.methods.contract import Batch, Params, compute_dtype, to_float
+from depth_motion.models.encoders import Encoder, import_encoder
+
+
+def encoder(model: ConfigDict, name: str | None = None) -> Encoder:
+    """The encoder of `config.model`. Its parameters must be the group "encoder"."""
+    own, dtype = model.encoder, compute_dtype(model.dtype)
+    return Encoder(own.kind, own.width, own.layers, own.pixels_per_token, dtype, name=name)
+
+
+def hooks(model: ConfigDict, key: str) -> dict[str, Any]:
+    """A Method's fields for loading the encoder and, if frozen, adding `batch[key]`'s "maps"."""
+    own = model.encoder
+
+    def load_pretrained(params: Params) -> Params:
+        if not own.weights:
+            return params
+        return params | {"encoder": import_encoder(own.kind, own.weights, params["encoder"])}
+
+    def encode(params: Params, batch: Batch) -> Batch:
+        *leading, height, width, _ = batch[key].shape
+        images = to_float(batch[key].reshape(-1, height, width, 3))
+        maps: Any = encoder(model).apply({"params": params["encoder"]}, images)
+        # Half the memory for each batch that is kept for reuse.
+        return batch | {
+            "maps": [x.reshape(*leading, *x.shape[1:]).astype(jnp.bfloat16) for x in maps]
+        }
+
+    frozen = {"frozen": ("encoder",), "encode": encode} if own.frozen else {}
+    return {"load_pretrained": load_pretrained, **frozen}

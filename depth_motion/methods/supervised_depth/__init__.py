@@ -1,0 +1,1 @@
+"""Depth from one image, learned from true depth. docs/supervised.md explains it."""

@@ -1,0 +1,80 @@
+"""What the default network and the paper's share."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from depth_motion.data.datasets import Frames
+from depth_motion.data.stills import Stills, StillSpec, blank_still
+from depth_motion.errors import choose
+from depth_motion.io import images, pictures
+from depth_motion.losses import depth_regression as losses
+from depth_motion.methods.contract import BATCH_AXIS, Batch, Loss
+from depth_motion.ops.resize import resize
+
+NEAREST = 1e-3  # Predictions are positive, so that they have a logarithm and an inverse.
+
+
+def shared_fields(config: ConfigDict) -> dict[str, Any]:
+    """A Method's fields that follow from the data."""
+    data = config.data
+    spec = StillSpec(
+        (data.height, data.width), "depth", data.crop, data.crop_corner, data.flip, data.zoom,
+        data.rotation, data.colour_jitter,
+    )  # fmt: skip
+    return {
+        "task": "depth",
+        "units": "relative" if data.relative else "metres",
+        "fields": ("depth",),
+        "examples": partial(Stills, spec=spec),
+        "blank_example": blank_still(spec),
+        "draw": _draw,
+        "floors": {"depth_contrast": 0.02},
+    }
+
+
+def mean_depth(frames: Frames) -> np.float32:
+    """Of a sample of the training frames."""
+    depths = np.concatenate([frame["depth"].ravel() for frame in frames.spread(64)])
+    return depths[depths > 0].mean(dtype=np.float32)
+
+
+def loss(config: ConfigDict, batch: Batch, output: Float[Array, "n low_h low_w"]) -> Loss:
+    """Compares the enlarged output with the truth. Relative depths first get one scale."""
+    known = batch["depth"] > 0
+    depths = [resize(output, known.shape[1:]), jnp.where(known, batch["depth"], 1)]
+    logs = [jnp.log(jnp.maximum(depth, NEAREST)) for depth in depths]
+    if config.data.relative:
+        centres = [losses.known_mean(x, known)[:, None, None] for x in logs]
+        depths = [depth * jnp.exp(-centre) for depth, centre in zip(depths, centres, strict=True)]
+        logs = [x - centre for x, centre in zip(logs, centres, strict=True)]
+    error, log_error = (jnp.where(known, own - true, 0) for own, true in (depths, logs))
+
+    def reverse_huber() -> Array:
+        largest = jax.lax.pmax(jax.lax.stop_gradient(jnp.abs(error).max()), BATCH_AXIS)
+        return losses.reverse_huber(error, known, largest / 5)
+
+    kinds = {
+        "l1": lambda: losses.l1(error, known),
+        "reverse_huber": reverse_huber,
+        "log": lambda: losses.l1(log_error, known),
+    }
+    terms = {"depth": choose(kinds, config.loss.kind, "loss.kind")()}
+    if config.loss.gradient_weight:
+        terms["gradients"] = config.loss.gradient_weight * losses.gradient_matching(
+            log_error, known
+        )
+    contrast = jnp.log(jnp.maximum(output, NEAREST)).std((1, 2)).mean()
+    snapshot = {"image": batch["image"][0], "depth": depths[0][0], "truth": (depths[1] * known)[0]}
+    return Loss(terms, {"depth_contrast": contrast}, snapshot)
+
+
+def _draw(arrays: dict[str, np.ndarray]) -> dict[str, images.Rgb]:
+    nearest = pictures.near_depth(arrays["truth"])
+    maps = {name: pictures.colour_depth(arrays[name], nearest) for name in ("depth", "truth")}
+    return {"image": arrays["image"], **maps}

@@ -1,0 +1,90 @@
+"""Jia, Li, Li, Cui and Wang's fusion network, and its baseline FCRN, as published."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Scalar
+from ml_collections import ConfigDict
+
+from depth_motion.data.datasets import Frames
+from depth_motion.errors import UserError
+from depth_motion.methods import batch_norm
+from depth_motion.methods.contract import (
+    STATISTICS,
+    Batch,
+    Loss,
+    Method,
+    Params,
+    compute_dtype,
+    to_float,
+)
+from depth_motion.methods.supervised_depth import common
+from depth_motion.models import pretrained, resnet, up_projection
+from depth_motion.models.fusion import FusionNet
+from depth_motion.models.up_projection import FOLDED
+
+_CHOICES = {
+    "resnet": tuple(resnet.ARCHITECTURES),
+    "adjust_levels": (0, 1, 2, 3),
+    "block": up_projection.BLOCKS,
+    "upsampler": up_projection.UPSAMPLERS,
+    "fused_stages": (0, 1, 2, 3),
+}
+
+
+def build(config: ConfigDict) -> Method:
+    """Binds the config."""
+    model, dtype, fields = (
+        config.model,
+        compute_dtype(config.model.dtype),
+        common.shared_fields(config),
+    )
+    _check(model)
+    network = FusionNet(*(model[key] for key in _CHOICES), model.encoder.width, model.width, dtype)
+    fixed_norm, small = batch_norm.layer(dtype), jnp.zeros((1, 32, 32, 3))
+
+    def load_pretrained(params: Params) -> Params:
+        if not model.encoder.weights:
+            return params
+        own, measured = pretrained.import_batch_norm_resnet(
+            model.encoder.weights, params["encoder"]
+        )
+        return params | {"encoder": own, STATISTICS: params[STATISTICS] | {"encoder": measured}}
+
+    def adapt(params: Params, frames: Frames) -> Params:
+        return params | {"output": params["output"] | {"bias": common.mean_depth(frames)[None]}}
+
+    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+        norm = batch_norm.layer(dtype, training=True)
+        output, statistics = batch_norm.train(network, params, to_float(batch["image"]), norm)
+        return common.loss(config, batch, output)._replace(statistics=statistics)
+
+    def precompute(params: Params) -> Params:
+        _, folded = network.apply(batch_norm.unpack(params), small, fixed_norm, mutable=FOLDED)
+        return params | dict(folded)
+
+    def predict(params: Params, batch: Batch) -> Batch:
+        variables = batch_norm.unpack(params) | {FOLDED: params.get(FOLDED, {})}
+        depth = network.apply(variables, to_float(batch["image"]), fixed_norm)
+        return {"depth": jnp.maximum(depth, common.NEAREST)}
+
+    return Method(
+        init=lambda key, _: batch_norm.pack(
+            network.init(key, small, fixed_norm, mutable=["params", STATISTICS])
+        ),
+        load_pretrained=load_pretrained,
+        adapt=adapt,
+        loss=loss,
+        precompute=precompute,
+        predict=predict,
+        **fields,
+    )
+
+
+def _check(model: ConfigDict) -> None:
+    for key, choices in _CHOICES.items():
+        if model[key] not in choices:
+            listed = ", ".join(map(str, choices))
+            raise UserError(f"config.model.{key} is {model[key]!r}; choose from {listed}.")
+    if (model.block, model.upsampler) == ("dilated", "unpool"):
+        raise UserError("After unpooling, most outputs of a dilated block would see only zeros.")
+    if not model.width or model.width % (64 if model.block == "inception" else 16):
+        raise UserError("config.model.width must be a multiple of 16, or for inception of 64.")

@@ -1,0 +1,66 @@
+"""The default: a light head on a shared encoder scores each plane in the left view."""
+
+from functools import partial
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Scalar
+from ml_collections import ConfigDict
+
+from depth_motion.data.stills import Stills, blank_still
+from depth_motion.methods import encoding
+from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype, to_float
+from depth_motion.methods.view_synthesis import common
+from depth_motion.models.heads import PlaneHead
+from depth_motion.ops.resize import resize
+from depth_motion.ops.shift import seen_from_right, shifter
+from depth_motion.rendering.selection import Planes, expected_disparity
+
+
+class Network(nn.Module):
+    """Returns logits that lie in the left view, at half its size."""
+
+    model: ConfigDict
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> Planes:
+        image, count = to_float(batch["image"]), len(common.shifts(self.model))
+        maps = batch.get("maps") or encoding.encoder(self.model, name="encoder")(image)
+        head = PlaneHead(count, self.model.width, compute_dtype(self.model.dtype), name="head")
+        return head(image, maps)
+
+
+def build(config: ConfigDict) -> Method:
+    """Binds the config."""
+    spec, planes = common.still_spec(config.data, multiple=4), common.shifts(config.model)
+    network, blank = Network(config.model), blank_still(spec)
+
+    def probabilities(logits: Planes) -> Planes:
+        # Each logit moves with the pixel that it scores, so the network need not learn to shift
+        # its features, and where surfaces collide the surer one wins.
+        n, count, height, width = logits.shape
+        wide = resize(logits.reshape(n, count * height, width), (count * height, 2 * width))
+        wide = wide.reshape(n, count, height, -1).swapaxes(1, 2)
+        first = shifter(wide, abs(int(planes[0])))(planes[0]) if planes[0] else wide
+        return nn.softmax(seen_from_right(first, 0.0).swapaxes(1, 2), axis=1)
+
+    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+        return common.loss(batch, probabilities(network.apply({"params": params}, batch)), planes)
+
+    def predict(params: Params, batch: Batch) -> Batch:
+        logits = network.apply({"params": params}, batch)
+        disparity = expected_disparity(nn.softmax(logits, axis=1), jnp.asarray(planes))
+        return common.prediction(probabilities(logits), planes, disparity)
+
+    return Method(
+        task="view",
+        units="pixels",
+        fields=("right",),
+        examples=partial(Stills, spec=spec),
+        blank_example=blank,
+        init=lambda key, _: network.init(key, {"image": blank["image"][None]})["params"],
+        loss=loss,
+        predict=predict,
+        draw=common.draw,
+        **encoding.hooks(config.model, "image"),
+    )
