@@ -1,4 +1,4 @@
-"""Times a config's training step and its depth prediction, on random weights and pixels.
+"""Times a config's training step and its prediction, on random weights and pixels.
 
 python -m benchmarks.step --config=kitti [--config.KEY=VALUE ...]
 
@@ -6,11 +6,6 @@ It runs on whichever device JAX finds, needs no data and imports no data library
 """
 
 import argparse
-import math
-import resource
-import statistics
-import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,44 +15,17 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from benchmarks import parse_with_config
-from depth_motion import methods, runtime
-from depth_motion.methods.contract import Batch, Method, Params, compute_dtype
+from benchmarks import (
+    count_flops,
+    parse_with_config,
+    peak_memory,
+    random_predictor,
+    seconds_per_call,
+)
+from depth_motion import methods
+from depth_motion.methods.contract import Batch, Method, compute_dtype
 from depth_motion.training import parallel
-from depth_motion.training.step import initial_state, train_step
-
-
-def seconds_per_call(call: Callable[[], Any], budget: float = 1.0) -> tuple[float, float]:
-    """The time of the first call, and the median of three rounds of later ones."""
-
-    def timed(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            result = call()
-        jax.block_until_ready(result)
-        return (time.perf_counter() - start) / count
-
-    first = timed(1)
-    count = math.ceil(budget / timed(1))
-    return first, statistics.median(timed(count) for _ in range(3))
-
-
-def count_flops(jaxpr: jax.extend.core.Jaxpr) -> float:
-    """Multiplications and additions in products and convolutions, counting every loop's turn."""
-    total = 0.0
-    for equation in jaxpr.eqns:
-        shapes: list[Any] = [getattr(variable.aval, "shape", ()) for variable in equation.invars]
-        outputs = sum(math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars)
-        if equation.primitive.name == "dot_general":
-            (contracted, _), _ = equation.params["dimension_numbers"]
-            total += 2 * outputs * math.prod(shapes[0][axis] for axis in contracted)
-        elif equation.primitive.name == "conv_general_dilated":
-            features = shapes[1][equation.params["dimension_numbers"].rhs_spec[0]]
-            holes = math.prod(equation.params["lhs_dilation"])
-            total += 2 * outputs * math.prod(shapes[1]) / features / holes
-        inner = sum(map(count_flops, jax.extend.core.jaxprs_in_params(equation.params)))
-        total += inner * equation.params.get("length", 1)
-    return total
+from depth_motion.training.step import fresh_state, initial_params, split_frozen, train_step
 
 
 def matrix_rate(config: ConfigDict) -> float:
@@ -79,7 +47,8 @@ def random_batch(method: Method, size: int) -> Batch:
 
 def report_training(method: Method, config: ConfigDict) -> None:
     """Prints the cost of a step as the trainer runs it, the encoder's share included."""
-    state, frozen = initial_state(method, config, num_videos=1, pretrained=False)
+    params, frozen = split_frozen(method, initial_params(method, config.seed, 1))
+    state = jax.jit(partial(fresh_state, method, config))(params)
     devices, batch = (
         parallel.Devices(config.train.batch_size),
         random_batch(method, config.train.batch_size),
@@ -98,7 +67,7 @@ def report_training(method: Method, config: ConfigDict) -> None:
         return scalars
 
     step_first, step_seconds = seconds_per_call(step, 2.0)
-    echo, pairs = config.data.echo, config.train.batch_size
+    echo = config.data.echo
     seconds = step_seconds + encode_seconds / echo
     flops = count_flops(jax.make_jaxpr(update)(state, encoded, progress).jaxpr) * len(
         jax.tree.leaves(encoded)[0]
@@ -108,19 +77,19 @@ def report_training(method: Method, config: ConfigDict) -> None:
     print(f"compile       {encode_first + step_first - encode_seconds - step_seconds:.1f} s")
     parts = f"update {1e3 * step_seconds:.2f} + encode {1e3 * encode_seconds:.2f} / {echo}"
     print(f"step          {1e3 * seconds:.2f} ms = {parts}")
-    print(f"throughput    {pairs / seconds:.1f} pairs/s, {2 * pairs / seconds:.1f} frames/s")
+    print(f"throughput    {config.train.batch_size / seconds:.1f} examples/s")
     print(f"arithmetic    {flops / 1e9:.1f} GFLOP a step, {flops / seconds / 1e9:.0f} GFLOP/s")
     print(f"matrix rate   {peak / 1e9:.0f} GFLOP/s; the step gets {flops / seconds / peak:.1%}")
 
 
-def report_prediction(method: Method, config: ConfigDict) -> None:
+def report_prediction(config: ConfigDict) -> None:
     """Prints the time for one frame that is already on the device, waiting for each result."""
-    state, frozen = initial_state(method, config, num_videos=1, pretrained=False)
-    params: Params = state.params | frozen
-    frame = {"image": jnp.zeros((1, config.data.height, config.data.width, 3), jnp.uint8)}
-    predict = jax.jit(method.predict)
-    _, seconds = seconds_per_call(lambda: jax.block_until_ready(predict(params, frame)), 0.3)
-    print(f"one depth map {1e3 * seconds:.2f} ms")
+    model = random_predictor(config)
+    frame = {"image": jnp.zeros((1, *model.size, 3), jnp.uint8)}
+    _, seconds = seconds_per_call(
+        lambda: jax.block_until_ready(model.function(model.params, frame)), 0.3
+    )
+    print(f"one frame     {1e3 * seconds:.2f} ms")
 
 
 def main() -> None:
@@ -128,18 +97,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--only", choices=("training", "prediction"))
     flags, config = parse_with_config(parser)
-    runtime.prepare()
     jax.config.update("jax_enable_compilation_cache", False)
     method, device = methods.build(config), jax.local_devices()[0]
-    size = f"{config.data.width}x{config.data.height}"
-    print(f"{flags.config} at {size}, {config.train.batch_size} pairs, on {device.device_kind}")
+    print(f"{flags.config}, in batches of {config.train.batch_size}, on {device.device_kind}")
     if flags.only != "prediction":
         report_training(method, config)
-    if flags.only != "training":
-        report_prediction(method, config)
-    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    peak = (device.memory_stats() or {}).get("peak_bytes_in_use", host)
-    print(f"peak memory   {peak / 2**30:.2f} GiB")
+    if flags.only != "training" and method.task != "disparity":  # benchmarks.stereo times those.
+        report_prediction(config)
+    print(f"peak memory   {peak_memory():.2f} GiB")
 
 
 if __name__ == "__main__":

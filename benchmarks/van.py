@@ -16,7 +16,7 @@ from depth_motion import cli
 from depth_motion.data import datasets
 from depth_motion.data.pipeline import Example
 from depth_motion.data.sources import Frame
-from depth_motion.evaluation import report
+from depth_motion.evaluation.depth import draw
 from depth_motion.evaluation.protocols import PROTOCOLS
 from depth_motion.inference.predictor import Predictor, enlarge
 from depth_motion.io import images, pictures
@@ -97,7 +97,10 @@ def main() -> None:
         found = predict(depth_motion.load(workdir))
         error, van, frame = np.mean([score(*found[n], BOXES[n]) for n in found], 0)
         print(f"{workdir}: van AbsRel {error:.3f}; moving: {van:.0%} of it, {frame:.0%} of all")
-        rows[workdir.name] = [tile for n in DRAWN for tile in report.picture_row(*found[n])[1:3]]
+        pictured = [draw(*found[n], has_motion=True, in_metres=False) for n in DRAWN]
+        rows[workdir.name] = [
+            drawn[title] for drawn in pictured for title in ("depth", "object motion")
+        ]
     images.write_image(flags.output, figure(rows))
 
 

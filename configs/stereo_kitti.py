@@ -12,4 +12,5 @@ def get_config() -> ConfigDict:
     config = stereo_base.recipe("outdoor")
     config.data.flip_rows = False  # A road is always below.
     config.data.right_view.shear = 0.1
+    config.model.dilations = (1, 2, 2)
     return config

@@ -1,6 +1,7 @@
 """The default supervised recipe on your own images and depth files.
 
-python run_train.py --config=configs/supervised_folder.py --config.data.root=DIR --config.data.depth_unit=millimetres
+python run_train.py --config=configs/supervised_folder.py --config.data.root=DIR \\
+    --config.data.depth_unit=millimetres
 """
 
 from ml_collections import ConfigDict

@@ -6,19 +6,32 @@ from typing import TYPE_CHECKING, Any
 from depth_motion.errors import UserError
 
 if TYPE_CHECKING:
+    from depth_motion.data.street import sample_street
     from depth_motion.evaluation.evaluator import evaluate
     from depth_motion.inference.conversion import to_3d
+    from depth_motion.inference.odometry import point_cloud
     from depth_motion.inference.predictor import load
     from depth_motion.settings import get_config
     from depth_motion.training.loop import train
 
-__all__ = ["UserError", "evaluate", "get_config", "load", "to_3d", "train"]
+__all__ = [
+    "UserError",
+    "evaluate",
+    "get_config",
+    "load",
+    "point_cloud",
+    "sample_street",
+    "to_3d",
+    "train",
+]
 
 # Imported on first use, so that `--help` and a mistyped flag do not wait for JAX.
 _HOMES = {
     "evaluate": "evaluation.evaluator",
     "get_config": "settings",
     "load": "inference.predictor",
+    "point_cloud": "inference.odometry",
+    "sample_street": "data.street",
     "to_3d": "inference.conversion",
     "train": "training.loop",
 }

@@ -1,4 +1,4 @@
-"""The controls of 2D-to-3D conversion. This imports nothing heavy, so the flags can come from it."""
+"""The controls of 2D-to-3D conversion. It imports nothing heavy, because the flags come from it."""
 
 import dataclasses
 from typing import Any

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -14,6 +15,7 @@ from depth_motion import get_config, settings
 from depth_motion.data import raycast
 
 REPOSITORY = Path(__file__).parents[1]
+STORED = REPOSITORY / "tests/data/workdirs"
 SIZE = (64, 192)
 TINY = {
     "data.height": 32,
@@ -56,6 +58,26 @@ def script(name, *arguments, **environment):
 def frames(count, seed=0, size=SIZE):
     street = raycast.random_street(seed)
     return [raycast.render_image(street, time, size) for time in range(count)]
+
+
+def stereo_pair(seed, size=SIZE, flat=False):
+    """A textured wall at a disparity of 4 and, unless `flat`, a square before it at 9."""
+    rng, (height, width) = np.random.default_rng(seed), size
+
+    def texture():
+        noise = sum(
+            s * cv2.GaussianBlur(rng.normal(size=(height, width + 9)), (0, 0), s) for s in (1.2, 4)
+        )
+        return np.dstack([np.clip(128 + 50 * noise / noise.std(), 0, 255).astype(np.uint8)] * 3)
+
+    wall, square = texture(), texture()
+    left, right = wall[:, :width].copy(), wall[:, 4 : width + 4].copy()
+    disparity = np.full(size, 4, np.float32)
+    if not flat:
+        rows, start, end = slice(height // 3, 2 * height // 3), width // 3, 2 * width // 3
+        left[rows, start:end] = right[rows, start - 9 : end - 9] = square[rows, start:end]
+        disparity[rows, start:end] = 9
+    return left, right, disparity
 
 
 def save(path, content):

@@ -22,10 +22,10 @@ def scored_points(config, name):
     return {tuple(p): depth[tuple(p)] for p in np.argwhere(PROTOCOLS[name].scored_pixels(depth))}
 
 
-def test_the_seven_metrics_by_hand():
+def test_the_depth_metrics_by_hand():
     assert depth_errors(np.array([3.0, 4.0]), np.array([2.0, 4.0])) == pytest.approx(
         {"abs_rel": 0.25, "sq_rel": 0.25, "rmse": 0.5**0.5, "rmse_log": np.log(1.5) / 2**0.5}
-        | {"delta1": 0.5, "delta2": 1, "delta3": 1}
+        | {"log10": np.log10(1.5) / 2, "delta1": 0.5, "delta2": 1, "delta3": 1}
     )
 
 

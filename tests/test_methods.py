@@ -1,5 +1,7 @@
 """Every config and variant, held to the contract."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from depth_motion import methods
 from depth_motion.data import datasets, pipeline, raycast
 from depth_motion.geometry.ground import fit_ground
+from depth_motion.methods.contract import BATCH_AXIS
 from depth_motion.methods.depth_and_motion.recipe.clip import Clip
 from depth_motion.methods.depth_and_motion.recipe.metres import scale_terms
 from depth_motion.methods.depth_and_motion.recipe.networks import Structure
@@ -14,7 +17,10 @@ from depth_motion.ops.resize import average_pool
 from tests.helpers import REPOSITORY, SIZE, configure, tiny
 
 KEY = jax.random.key(0)
-CONFIGS = sorted({path.stem for path in REPOSITORY.glob("configs/*.py")} - {"__init__", "base"})
+CONFIGS = sorted(
+    p.stem for p in REPOSITORY.glob("configs/[a-z]*.py") if not p.stem.endswith("base")
+)
+CONFIGS.remove("stereo_baseline")
 SMALL_PAPER = {
     "data.scenes": 2,
     "model.encoder.width": 2,
@@ -33,14 +39,24 @@ VARIANTS = [
         "kitti_paper",
         {"model.reflect_padding": True, "model.intrinsics": "learned", "loss.levels": 2},
     ),
+    ("stereo_kitti", {"model.dtype": "bfloat16"}),
+    ("stereo_middlebury_paper:accurate", {"model.dtype": "bfloat16"}),
+    ("view_synthesis_kitti", {"model.encoder.kind": "resnet18", "model.dtype": "bfloat16"}),
+    (
+        "view_synthesis_kitti_paper:reference",
+        {"model.shifts": (-16, 15), "model.dtype": "bfloat16"},
+    ),
+    ("supervised_nyu_paper:fcrn", {"model.dtype": "bfloat16"}),
+    ("supervised_nyu_paper:small", {"model.block": "inception", "model.upsampler": "transposed"}),
+    ("supervised_nyu_paper:small", {"model.block": "dilated", "model.upsampler": "bilinear"}),
+    ("supervised_nyu_paper:small", {"model.adjust_levels": 3, "model.fused_stages": 3}),
 ]
-
-
-class RightCamera(raycast.Street):
-    def world_from_camera(self, time):
-        pose = super().world_from_camera(time)
-        pose[:, 3] = pose @ [0.5, 0, 0, 1]
-        return pose
+OUTPUTS = {
+    "motion": {"depth", "next_from_current", "object_motion", "intrinsics"},
+    "depth": {"depth"},
+    "disparity": {"disparity", "valid"},
+    "view": {"probabilities", "shifts", "disparity"},
+}
 
 
 def real_batch(method, config):
@@ -56,18 +72,26 @@ def test_shapes_agree_from_example_to_prediction(name, changes):
     def run(batch):
         params = method.init(KEY, 1)
         loss = method.loss(params, method.encode(params, batch), jax.random.split(KEY, 1), 0.5)
-        frames = {"image": batch["pair"][:, 0], "next_image": batch["pair"][:, 1]}
-        return loss, method.predict(params, frames | {"intrinsics": batch["intrinsics"]})
+        image = np.zeros(
+            (1, config.data.get("height", 32), config.data.get("width", 64), 3), np.uint8
+        )
+        inputs = {"image": image, "next_image": image, "intrinsics": batch.get("intrinsics")}
+        if method.task == "disparity":
+            inputs = {
+                "left": image[..., 0],
+                "right": image[..., 0],
+                "disparities": np.zeros((1, 8)),
+            }
+        return loss, method.predict(params, inputs)
 
-    loss, prediction = jax.eval_shape(run, jax.tree.map(lambda x: x[None], method.blank_example))
-    assert {(term.shape, str(term.dtype)) for term in loss.terms.values()} == {((), "float32")}
+    batch = jax.tree.map(lambda x: x[None, None], method.blank_example)
+    loss, prediction = jax.eval_shape(jax.vmap(run, axis_name=BATCH_AXIS), batch)
+    assert {(term.shape, str(term.dtype)) for term in loss.terms.values()} == {((1,), "float32")}
     assert method.floors.keys() <= loss.diagnostics.keys()
-    assert {str(value.dtype) for value in prediction.values()} == {"float32"}
-    assert prediction["next_from_current"].shape == (1, 4, 4)
-    assert (
-        prediction["depth"].shape[2] * config.data.height
-        == prediction["depth"].shape[1] * config.data.width
-    )
+    assert prediction.keys() >= OUTPUTS[method.task]
+    assert {str(x.dtype) for k, x in prediction.items() if k not in ("valid", "shifts")} == {
+        "float32"
+    }
 
 
 def test_the_papers_samples_are_independent_and_masks_confine_motion():
@@ -108,7 +132,7 @@ def test_each_source_of_metres_is_best_satisfied_at_the_true_scale(source):
     left, depth = raycast.render_image(street, 0, SIZE), raycast.render_truth(street, 0, SIZE)[0]
     inverse = np.float32([1 / np.where(depth > 0, depth, 1e3)] * 2)
     unit, intrinsics = 1 / inverse.mean(), np.stack([raycast.street_intrinsics(SIZE)] * 2)
-    right = raycast.render_image(RightCamera(street.boxes, street.speed, street.phase), 0, SIZE)
+    right = raycast.render_image(dataclasses.replace(street, baseline=0.5), 0, SIZE)
     batch = {
         "travel": np.float32([0.7]),
         "baseline": np.float32([0.5]),

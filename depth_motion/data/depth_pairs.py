@@ -58,7 +58,7 @@ def find_pairs(root: Path, truth_root: Path | None = None) -> list[tuple[Path, P
             is_depth = base != root or path.suffix.lower() in _ARRAYS or _DEPTH_WORDS & set(words)
             key = tuple(word for word in words if word not in _ROLE_WORDS)
             groups.setdefault(key, ([], []))[bool(is_depth)].append(path)
-    pairs = []
+    pairs: list[tuple[Path, Path]] = []
     for pictures, depths in groups.values():
         if len(pictures) == 2 and not depths and not truth_root:  # As in 7.jpg and 7.png.
             depths = [

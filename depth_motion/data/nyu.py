@@ -14,6 +14,8 @@ from depth_motion.errors import UserError
 from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images
 
+_Sample = tuple[tuple[Path, ...], Callable[..., Frame]]  # Its files, and what reads them.
+
 _LABELLED = "nyu_depth_v2_labeled.mat"
 _PLAUSIBLE = (0.2, 10.0)  # Metres, for a Kinect's median.
 _LIST_URL = "http://horatio.cs.nyu.edu/mit/silberman/indoor_seg_sup/splits.mat"
@@ -23,14 +25,11 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     """One shot for each scene. The layouts may be mixed: folders win over the labelled file."""
     del downloads
     root, is_test = request.root, request.split == "test"
-    scenes: dict[str, list[tuple[tuple[Path, ...], Callable[..., Frame]]]] = (
-        collections.defaultdict(list)
-    )
-    samples: list[tuple[tuple[Path, ...], Callable[..., Frame]]]
-    samples = [((path,), _read_hdf5) for path in files.walk(root, (".h5",))]
-    samples += [
-        (pair, _read_bts) for pair in depth_pairs.find_pairs(root) if "rgb_" in pair[0].name
-    ]
+    scenes: dict[str, list[_Sample]] = collections.defaultdict(list)
+    samples: list[_Sample] = [((path,), _read_hdf5) for path in files.walk(root, (".h5",))]
+    for pair in depth_pairs.find_pairs(root):
+        if pair[0].name.startswith("rgb_"):
+            samples.append((pair, _read_bts))
     for paths, read in samples:
         folders = paths[0].relative_to(root.parent).parts[:-1]
         if is_test == bool({"test", "val"} & set(folders)):

@@ -34,6 +34,7 @@ class Street:
     boxes: tuple[Box, ...]
     speed: float
     phase: float = 0.0
+    baseline: float = 0.0  # Moves the camera to its own right, as the second of a stereo pair.
 
     def world_from_camera(self, time: int) -> Float[np.ndarray, "4 4"]:
         """The camera's pose at a frame."""
@@ -41,6 +42,7 @@ class Street:
         pose = np.eye(4)
         pose[:3, :3] = cv2.Rodrigues(waves * [0.006, 0.06, 0.006])[0]
         pose[:3, 3] = (-0.3 * np.cos(self.phase + 0.3 * time), -CAMERA_HEIGHT, self.speed * time)
+        pose[:3, 3] += self.baseline * pose[:3, 0]
         return pose
 
 

@@ -50,10 +50,8 @@ def measure(
         if len(own) < 2:
             raise UserError(f"{name} has one training image; self-similarity needs two.")
     inner = [similarity.within(own) for own in candidates.values()]
-    return np.array([
-        [np.r_[similarity.between(target, own), self] for own, self in zip(candidates.values(), inner, strict=True)]
-        for target in targets
-    ])  # fmt: skip
+    cross = [[similarity.between(target, own) for own in candidates.values()] for target in targets]
+    return np.concatenate([cross, [inner] * len(targets)], -1)
 
 
 def weightings(terms: Terms = "both") -> Float[np.ndarray, "weightings 6"]:

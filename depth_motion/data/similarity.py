@@ -38,7 +38,7 @@ def pairwise(a: Greys, b: Greys, stride: int = _WINDOW_STRIDE) -> Float[np.ndarr
 
 
 def other_measures(a: Greys, b: Greys) -> dict[str, float]:
-    """The means of those that the paper reviews but does not use. All but the last are distances."""
+    """The means of those that the paper only reviews. All but the last are distances."""
     h, g = _histograms(a)[:, None], _histograms(b)
     x, y = _pixels(a), _pixels(b)
     own, other = _areas(a)[:, None], _areas(b)

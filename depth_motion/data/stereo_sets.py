@@ -43,7 +43,7 @@ def _is_white(_: Disparity, mask: Path) -> Visible:
 
 
 def _are_black(_: Disparity, *masks: Path) -> Visible:
-    return sum(images.read_image(mask).any(-1) for mask in masks) == np.int8(0)
+    return ~np.any([images.read_image(mask) for mask in masks], (0, -1))
 
 
 def _agrees_with(decode: Callable[[Path], Disparity]) -> Callable[[Disparity, Path], Visible]:
@@ -263,7 +263,7 @@ def _read(layout: Layout, paths: dict[str, list[Path]], request: Request) -> Fra
     ]
     if lights:
         frame["other_rights"] = [view(path) for path, _ in lights]
-        frame["other_odds"] = np.float32([share for _, share in lights])
+        frame["other_odds"] = np.array([share for _, share in lights], np.float32)
     while not request.truth and frame["image"].shape[1] > (request.options["max_width"] or np.inf):
         height, width = frame["image"].shape[:2]
         frame = transforms.apply_view(frame, transforms.View((height // 2, width // 2)))

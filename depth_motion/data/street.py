@@ -1,5 +1,6 @@
 """Rendered streets with moving cars: a dataset that needs no download and has exact truth."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,17 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
         street = raycast.random_street(seed=2 * index + is_test)
         readers = [functools.partial(_render, request, street, time) for time in range(SNIPPET)]
         yield Shot(f"street_{index}", [], readers, video="street")
+
+
+def sample_street(seed: int = 1, size: tuple[int, int] = (128, 384)) -> Frame:
+    """An "image" to try things on, with its "next_image", "right" view and "intrinsics"."""
+    street = raycast.random_street(2 * seed + 1)  # Never one that is trained on.
+    return {
+        "image": raycast.render_image(street, 0, size),
+        "next_image": raycast.render_image(street, 1, size),
+        "right": raycast.render_image(dataclasses.replace(street, baseline=0.5), 0, size),
+        "intrinsics": raycast.street_intrinsics(size),
+    }
 
 
 def _render(request: Request, street: raycast.Street, time: int) -> Frame:

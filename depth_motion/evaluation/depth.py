@@ -46,7 +46,7 @@ def score(predictor: Predictor, frames: Frames, protocol: Protocol) -> Iterator[
                 scores = {"unscaled": scores.pop("unscaled")} | scores
             pixels = int(protocol.scored_pixels(frame["depth"]).sum())
             yield Scored(
-                run.shot, scores, partial(_draw, frame, result, has_motion, in_metres), pixels
+                run.shot, scores, partial(draw, frame, result, has_motion, in_metres), pixels
             )
 
 
@@ -104,8 +104,8 @@ def _snippets(
         window.extend(itertools.islice(predictions, 1))
 
 
-def _draw(frame: Frame, result: Example, has_motion: bool, in_metres: bool) -> Pictures:
-    """Predicted and true depth share their colours."""
+def draw(frame: Frame, result: Example, has_motion: bool, in_metres: bool) -> Pictures:
+    """A row of the picture. Predicted and true depth share their colours."""
     truth = frame["depth"]
     result, known = enlarge(result, truth.shape), truth > 0
     depth = result["depth"] * (

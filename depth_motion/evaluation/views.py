@@ -22,7 +22,7 @@ from depth_motion.rendering import dibr, parallax
 
 Map = Float[np.ndarray, "h w"]
 
-_FITTED_ON = 32  # Training pairs.
+_SHIFTS_FITTED_ON, _DIBR_FITTED_ON = 300, 32  # Training pairs.
 _BANDS = 12
 _render, _render_smoothed = jax.jit(dibr.render), jax.jit(parallax.smoothed)
 
@@ -32,7 +32,9 @@ def score(predictor: Predictor, frames: datasets.Frames, protocol: Protocol) -> 
     size = frames[0]["image"].shape[:2]
     window = protocol.window(size)
     data = predictor.config.data.to_dict() | {"height": size[0], "width": size[1]}
-    fitting = datasets.open_frames(data, "train", ("right",), protocol.truth).spread(_FITTED_ON)
+    fitting = datasets.open_frames(data, "train", ("right",), protocol.truth).spread(
+        _SHIFTS_FITTED_ON
+    )
     lefts, rights = (np.stack([frame[key] for frame in fitting]) for key in ("image", "right"))
     overall, by_row = parallax.fit_shifts(lefts, rights)
     from_depth = _fit_depth_model(predictor.config.eval.depth_workdir, fitting)
@@ -90,11 +92,12 @@ def _fit_depth_model(workdir: str, fitting: Sequence[Frame]) -> Callable[[Rgb], 
     model = load(workdir)
     if model.task not in ("depth", "motion"):
         raise UserError(f"config.eval.depth_workdir should predict depth; {workdir} does not.")
+    fitting = fitting[:: -(-len(fitting) // _DIBR_FITTED_ON)]
     inverses = [1 / model.depth(frame["image"]) for frame in fitting]
     unit = float(np.mean(inverses))
 
     def error(line: np.ndarray) -> float:
-        a, b = np.float32(line)
+        a, b = line.tolist()
         views = (
             _render(f["image"], a * x / unit + b)[0] for f, x in zip(fitting, inverses, strict=True)
         )

@@ -36,7 +36,7 @@ def rank(
             weights = np.array(files.read_json(weights_file)["both"]["weights"], float).reshape(6)
     own = _sample(config, target, "train")
     samples = {name: _sample(config, dataset, "train") for name, dataset in candidates.items()}
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, values in zip(samples, selection.measure([own], samples)[0], strict=True):
         row = {
             "score": float(values @ weights),

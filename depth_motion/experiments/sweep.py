@@ -114,7 +114,7 @@ def _table(summary: Mapping[str, Any], seeds: int) -> str:
         rows = {name: row for name, row in first["scores"].items() if list(row) == metrics}
     lead, width = next(iter(rows.values()))[first["metric"]]["mean"], max(map(len, rows))
     lines = [
-        f"Mean and deviation over {seeds} seeds; last, how far the first row's {first['metric']} is below"
+        f"Mean and deviation over {seeds} seeds, then the first row's lead in {first['metric']}"
     ]
     lines.append(" " * width + "".join(f"{metric:>15}" for metric in metrics))
     for name, row in rows.items():
@@ -154,7 +154,7 @@ def _plot(
 
 def _panel(folder: Path, pictures: Mapping[str, Path]) -> None:
     """The input and the truth, then each variant's prediction in the same colours."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, path in pictures.items():
         with np.load(path, allow_pickle=False) as stored:
             titles, tiles = stored["titles"].tolist(), stored["tiles"].swapaxes(0, 1)

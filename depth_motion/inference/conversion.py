@@ -19,7 +19,7 @@ from depth_motion.ops.holes import fill_from_background
 from depth_motion.rendering import dibr, formats
 from depth_motion.viewing import Viewing
 
-_MAP_WIDTH = 960  # Depth edges are placed to one pixel of a map this wide.
+_MAP_SIZE = (160, 640)  # Depth edges are placed to one pixel of a map this large.
 _QUILT_SIDE = 4096
 _render = jax.jit(lambda image, disparity, gain: dibr.render(image, disparity, gain)[0])
 
@@ -55,10 +55,9 @@ class Scene:
 
     def _seen_from(self, places: Sequence[float], image: Rgb) -> list[Rgb]:
         viewing, nearness = self.viewing, self.frame.normalised
-        if viewing.dilation:
-            nearness = cv2.dilate(nearness, np.ones((3, 3), np.uint8), iterations=viewing.dilation)
-        width = min(image.shape[1], _MAP_WIDTH)
-        nearness = cv2.resize(nearness, (width, len(nearness)))
+        width = min(image.shape[1], _MAP_SIZE[1])
+        nearness = cv2.resize(nearness, (width, max(len(nearness), min(len(image), _MAP_SIZE[0]))))
+        nearness = cv2.dilate(nearness, np.ones((1 + 2 * viewing.dilation,) * 2, np.uint8))
         disparity = viewing.divergence / 100 * width * (nearness - viewing.convergence)
         on_device = jax.device_put(image)
         return jax.device_get([_render(on_device, disparity, place) for place in places])
@@ -100,24 +99,32 @@ _FULL_COLOUR = Packing(full_colour=True)
 # H.264's frame packing tells a player to stretch each half, so only the half formats carry it.
 FORMATS = {
     "sbs": Format(lambda s: {"_LRF_Full_SBS": formats.side_by_side(s.eyes)}, Packing("left_right")),
-    "half_sbs": Format(lambda s: {"_LR": formats.side_by_side(s.eyes, True)}, Packing("left_right", 3)),
+    "half_sbs": Format(
+        lambda s: {"_LR": formats.side_by_side(s.eyes, True)}, Packing("left_right", 3)
+    ),
     "tb": Format(lambda s: {"_TBF_fulltb": formats.top_bottom(s.eyes)}, Packing("top_bottom")),
-    "half_tb": Format(lambda s: {"_TB": formats.top_bottom(s.eyes, True)}, Packing("top_bottom", 4)),
-    "cross": Format(lambda s: {"_RLF_cross": formats.side_by_side(s.eyes[::-1])}, Packing("right_left")),
+    "half_tb": Format(
+        lambda s: {"_TB": formats.top_bottom(s.eyes, True)}, Packing("top_bottom", 4)
+    ),
+    "cross": Format(
+        lambda s: {"_RLF_cross": formats.side_by_side(s.eyes[::-1])}, Packing("right_left")
+    ),
     "rgbd": Format(_colour_and_depth),
-    "anaglyph": Format(lambda s: {"_redcyan": formats.anaglyph(s.eyes, s.viewing.anaglyph)}, _FULL_COLOUR),
+    "anaglyph": Format(
+        lambda s: {"_redcyan": formats.anaglyph(s.eyes, s.viewing.anaglyph)}, _FULL_COLOUR
+    ),
     "rows": Format(lambda s: {"_rows": formats.interleave(s.eyes, 0)}, _FULL_COLOUR),
     "columns": Format(lambda s: {"_columns": formats.interleave(s.eyes, 1)}, _FULL_COLOUR),
     "views": Format(lambda s: {f"_view{i:02d}": x for i, x in enumerate(s.views(s.viewing.views))}),
     "quilt": Format(_quilt),
     "lenticular": Format(_lenticular, _FULL_COLOUR),
-}  # fmt: skip
+}
 
 
 def nearness_from_depth(depth: Map) -> Map:
     """Inverse depth at the size that conversion works at. Holes count as background."""
     height, width = depth.shape
-    shrink = min(1, _MAP_WIDTH / width)
+    shrink = min(1, _MAP_SIZE[1] / width)
     depth = transforms.nearest(depth, (max(round(shrink * height), 1), round(shrink * width)))
     known = np.isfinite(depth) & (depth > 0)
     inverse = np.divide(1, depth, out=np.zeros(depth.shape, np.float32), where=known)

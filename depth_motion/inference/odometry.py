@@ -72,8 +72,8 @@ def back_project(
     return rays * depth[::stride, ::stride, None]
 
 
-def cloud(
-    image: Rgb, depth: Float[np.ndarray, "h w"], intrinsics: np.ndarray, most: int
+def point_cloud(
+    image: Rgb, depth: Float[np.ndarray, "h w"], intrinsics: np.ndarray, most: int = 500_000
 ) -> tuple[Points, UInt8[np.ndarray, "points 3"]]:
     """About `most` coloured points, without the sky and those that hang between two surfaces."""
     stride = max(int((depth.size / most) ** 0.5), 1)
@@ -105,7 +105,9 @@ class Cloud:
         result, pose = frame.result, frame.world_from_camera
         moving = np.abs(result["object_motion"]).sum(-1) > 0.01 * result["depth"]
         depth = np.where(moving, 0, result["depth"])
-        points, colours = cloud(frame.image, depth, result["intrinsics"], self._POINTS_A_FRAME)
+        points, colours = point_cloud(
+            frame.image, depth, result["intrinsics"], self._POINTS_A_FRAME
+        )
         self.parts.append((points @ pose[:3, :3].T + pose[:3, 3], colours))
         if len(self.parts) > self._FRAMES:
             self.parts, self._every = self.parts[::2], 2 * self._every

@@ -98,7 +98,7 @@ def _write(
         return writers.write_3d(nearness, None, item, sink, in_3d, options.viewing)
     if partner:
         return writers.write_disparity(predictor, item, sink, partner, options.rig)
-    facts = {}
+    facts: writers.Facts = {}
     if in_3d:
         facts |= writers.write_3d(predictor.nearness, predictor, item, sink, in_3d, options.viewing)
     if "right" in wanted:

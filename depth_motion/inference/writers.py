@@ -19,7 +19,6 @@ from depth_motion.io.calibration import StereoRig
 from depth_motion.viewing import Viewing
 
 Facts = dict[str, Any]
-_POINTS_IN_A_CLOUD = 500_000
 
 
 def write_depth(
@@ -62,7 +61,7 @@ def write_depth(
             lens = result.get(
                 "intrinsics", np.array(intrinsics or cameras.guess_intrinsics(depth.shape))
             )
-            scene.write_ply(path, *odometry.cloud(frame.image, depth, lens, _POINTS_IN_A_CLOUD))
+            scene.write_ply(path, *odometry.point_cloud(frame.image, depth, lens))
             facts["intrinsics"] = lens.tolist()
         if not tracks:
             continue
@@ -148,7 +147,7 @@ def write_disparity(
 def _write_motion(sink: Sink, index: int, frame: odometry.Tracked) -> None:
     """The picture is the frame, tinted where things move."""
     field = frame.result["object_motion"].astype(np.float32)
-    speed = max(np.linalg.norm(frame.result["next_from_current"][:3, 3]), 1e-9)
+    speed = np.linalg.norm(frame.result["next_from_current"][:3, 3])
     tinted = cv2.addWeighted(frame.image, 0.4, pictures.colour_motion(field, float(speed)), 0.6, 0)
     sink.show("_motion", tinted, index, frame.time)
     if path := sink.of_frame(index, "_motion.npy"):

@@ -30,12 +30,16 @@ def read_any(path: Path) -> Depth:
                 )
             values = np.load(io.BytesIO(path.read_bytes()), allow_pickle=False).squeeze()
     else:
-        values = images.read_values(path)
+        values = (
+            disparity_files.read_pfm(path)
+            if path.suffix.lower() == ".pfm"
+            else images.read_values(path)
+        )
     if values.ndim == 3 and (values[..., :1] == values[..., :3]).all():
         values = values[..., 0]
     if values.ndim != 2 or values.dtype.kind not in "uif":
         raise UserError(f"{path} should hold one number a pixel, not colours.")
-    images.check_size(*values.shape, path)
+    images.check_size(values.shape[0], values.shape[1], path)
     known = np.isfinite(values) & (values > 0) & ((values != 65535) | (values.dtype.kind == "f"))
     return np.where(known, values, 0).astype(np.float32)
 

@@ -6,16 +6,23 @@ import numpy as np
 from jaxtyping import Float
 
 from depth_motion.errors import UserError
-from depth_motion.io import images
+from depth_motion.io import files, images
 
 Disparity = Float[np.ndarray, "h w"]
 
 
 def read_pfm(path: Path) -> Disparity:
-    """Infinity is unknown. Only the sign of the header's scale counts, as Pillow knows."""
-    values = images.read_values(path)
-    if values.dtype != np.float32:
-        raise UserError(f"{path} should be a grey PFM file.")
+    """Infinity is unknown. Only the sign of the header's scale counts."""
+    # OpenCV applies the scale, and Pillow misreads every value if a space follows it.
+    with files.reading(path), path.open("rb") as file:
+        kind, (width, height), scale = (file.readline(64).split() for _ in range(3))
+        if kind != [b"Pf"] or len(scale) != 1:
+            raise UserError(f"{path} should be a grey PFM file.")
+        images.check_size(int(height), int(width), path)
+        values = np.frombuffer(
+            file.read(), "<f4" if float(scale[0]) < 0 else ">f4", int(height) * int(width)
+        )
+    values = values.reshape(int(height), int(width))[::-1].astype(np.float32)
     return np.where(np.isfinite(values), np.abs(values), np.nan)
 
 
@@ -33,4 +40,4 @@ def read_8_bits(path: Path, divisor: float) -> Disparity:
 
 def read_sintel(path: Path) -> Disparity:
     """Spread over the three colours."""
-    return images.read_image(path) @ np.float32([4, 1 / 64, 1 / 16384])
+    return images.read_image(path) @ np.array([4, 1 / 64, 1 / 16384], np.float32)

@@ -14,11 +14,11 @@ _MARGIN = ssim.GAUSSIAN_RADIUS
 def edge_scores(
     predicted: Map, true: Map, known: Bool[np.ndarray, "h w"], cap: float
 ) -> dict[str, float]:
-    """Over the windows with no unknown pixel, and over the tenth of those on the strongest edges."""
+    """Over the windows with no unknown pixel, and over their tenth with the strongest edges."""
     side = 2 * _MARGIN + 3  # The gradient reaches one pixel further.
-    whole = cv2.erode(known.astype(np.uint8), np.ones((side, side), np.uint8), borderValue=(0,))
+    eroded = cv2.erode(known.astype(np.uint8), np.ones((side, side), np.uint8), borderValue=(0,))
     inner = (slice(_MARGIN, -_MARGIN),) * 2
-    if not (whole := whole[inner] > 0).any():
+    if not (whole := eroded[inner] > 0).any():
         return {}
     maps = [np.where(known, depth / cap, 0).astype(np.float32) for depth in (predicted, true)]
     gradients = [np.hypot(*(cv2.Sobel(x, -1, i, 1 - i) / 8 for i in (0, 1))) for x in maps]

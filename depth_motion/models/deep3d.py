@@ -22,7 +22,7 @@ _FIRST_OF_STAGE = (0, 5, 10, 17, 24)  # In VGG-16's list of layers, where a ReLU
 def bilinear_kernel(factor: int, channels: int) -> Float[np.ndarray, "k k c c"]:
     """The transposed convolution that enlarges each channel by itself."""
     taps = 1 - np.abs(np.arange(2 * factor) + 0.5 - factor) / factor if factor > 1 else np.ones(1)
-    return np.float32(np.outer(taps, taps)[..., None, None] * np.eye(channels))
+    return (np.outer(taps, taps)[..., None, None] * np.eye(channels)).astype(np.float32)
 
 
 class Enlarge(nn.Module):
@@ -52,11 +52,9 @@ class Trunk(nn.Module):
         for stage, count in enumerate(self.convolutions):
             x, outputs = _pool(x) if stage else x, []
             for layer in range(count):
-                name, width = (
-                    f"features_{_FIRST_OF_STAGE[stage] + 2 * layer}",
-                    self.width << min(stage, 3),
-                )
-                x = nn.relu(layers.Conv(width, kernel_init=layers.HE, name=name)(x))
+                name = f"features_{_FIRST_OF_STAGE[stage] + 2 * layer}"
+                x = layers.Conv(self.width << min(stage, 3), kernel_init=layers.HE, name=name)(x)
+                x = nn.relu(x)
                 outputs.append(x)
             stages.append(outputs)
         return stages

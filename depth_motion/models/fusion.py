@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from depth_motion.models import layers, resnet
+from depth_motion.models import layers
+from depth_motion.models.resnet import ARCHITECTURES, ResNet
 from depth_motion.models.up_projection import UpProjection
 from depth_motion.ops.conv import Maps
 from depth_motion.ops.resize import max_pool, resize
@@ -31,7 +32,7 @@ class Adjust(nn.Module):
 class FusionNet(nn.Module):
     """Returns depth in metres, at 16 times the size of the encoder's last map."""
 
-    depth: int = 101  # Of the ResNet.
+    resnet: int = 101
     adjust_levels: int = 2
     block: str = "standard"
     upsampler: str = "subpixel"
@@ -44,13 +45,13 @@ class FusionNet(nn.Module):
     def __call__(
         self, images: Float[Array, "n h w 3"], norm: Callable[..., nn.Module]
     ) -> Float[Array, "n out_h out_w"]:
-        blocks, bottleneck = resnet.ARCHITECTURES[self.depth]
+        blocks, bottleneck = ARCHITECTURES[self.resnet]
         widths = [self.encoder_width << stage for stage in range(4)]
         bypasses = {
             stage: Adjust(widths[stage - 1] * (4 if bottleneck else 1), name=f"adjust{stage - 1}")
             for stage in range(4 - self.adjust_levels, 4)
         }
-        encoder = resnet.ResNet(widths, blocks, norm, bottleneck=bottleneck, name="encoder")
+        encoder = ResNet(widths, blocks, norm, bottleneck=bottleneck, name="encoder")
         x = encoder(layers.standardise_imagenet(images).astype(self.dtype), bypasses)[-1]
 
         x = norm(name="reduce_norm")(Conv(self.width, 1, use_bias=False, name="reduce")(x))

@@ -62,7 +62,7 @@ class DepthHead(nn.Module):
 
 
 class PlaneHead(nn.Module):
-    """Returns a logit for each plane of disparity, at half the image's size."""
+    """Returns a logit for each plane of disparity, at a quarter of the image's size."""
 
     planes: int
     width: int = 32
@@ -71,12 +71,11 @@ class PlaneHead(nn.Module):
     @nn.compact
     def __call__(
         self, images: Float[Array, "n h w 3"], maps: Sequence[Maps]
-    ) -> Float[Array, "n planes half_h half_w"]:
+    ) -> Float[Array, "n planes low_h low_w"]:
         x = _decode(images, maps, 3 * self.width, self.width, self.dtype)
-        x = depth_to_space(Conv(2 * self.width, 1)(x), 2).astype(jnp.float32)
-        kernel = self.param("kernel", nn.initializers.zeros, (x.shape[-1], self.planes))
+        kernel = self.param("kernel", nn.initializers.zeros, (self.width, self.planes))
         bias = self.param("bias", nn.initializers.zeros, (self.planes, 1, 1))
-        return jnp.einsum("nhwc,cp->nphw", x, kernel) + bias
+        return jnp.einsum("nhwc,cp->nphw", x.astype(jnp.float32), kernel) + bias
 
 
 class CameraMotion(NamedTuple):

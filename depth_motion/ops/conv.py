@@ -35,7 +35,7 @@ def conv2d(
 
 
 def conv_transpose2d(x: Maps, kernel: Kernel, stride: int = 2, trim: int = 0) -> Maps:
-    """Enlarges by `stride`: input i and tap k, of at most 2 * stride, go to stride * i + k - trim."""
+    """Input i and tap k, of at most 2 * stride, go to output stride * i + k - trim."""
     # Output stride * i + phase reads inputs i - 1 and i through taps phase + stride and phase, so
     # all phases together are one 2x2 convolution.
     (_, height, width, _), (size, _, c_in, c_out) = x.shape, kernel.shape
@@ -73,7 +73,7 @@ def padded_conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int 
     return _unstrided_conv(*_fold_stride(x, kernel, stride), ((0, 0), (0, 0)), 1)
 
 
-def _lax_conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int) -> Maps:
+def _lax_conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int = 1) -> Maps:
     layout, dilations = ("NHWC", "HWIO", "NHWC"), (dilation, dilation)
     return lax.conv_general_dilated(x, kernel, (stride, stride), pads, None, dilations, layout)
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from depth_motion.io.images import Rgb, to_grey
 
-_DUBOIS = np.float32([
+_DUBOIS = np.array([
     [[0.437, 0.449, 0.164], [-0.062, -0.062, -0.024], [-0.048, -0.050, -0.017]],
     [[-0.011, -0.032, -0.007], [0.377, 0.761, 0.009], [-0.026, -0.093, 1.234]],
 ])  # fmt: skip
-_LEVELS = np.linspace(0, 1, 256)
-_LINEAR_FROM_SRGB = np.float32(
-    np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
+_LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
+_LINEAR_FROM_SRGB = np.where(
+    _LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4
 )
 _STEPS = 2**14 - 1  # Of linear light; fine enough for the darkest sRGB levels.
 _SRGB_FROM_LINEAR = np.rint(

@@ -1,5 +1,6 @@
 """The horizontal-parallax baselines."""
 
+import cv2
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
@@ -23,10 +24,13 @@ def shift(image: UInt8[np.ndarray, "*n h w 3"], by_row: Int[np.ndarray, " h"]) -
 def fit_shifts(lefts: Views, rights: Views) -> tuple[int, Int[np.ndarray, " h"]]:
     """The one shift with the least absolute error, and the best for each row."""
     _, height, width, _ = lefts.shape
-    candidates, rights = np.arange(-width // 24, width // 8), rights.astype(np.int16)
-    errors = np.array(
-        [np.abs(shift(lefts, np.full(height, d)) - rights).sum((0, 2, 3)) for d in candidates]
-    )
+    candidates, pad = np.arange(-width // 24, width // 8), width // 8 + 1
+    errors = np.zeros((len(candidates), height), np.int64)
+    for left, right in zip(lefts, rights, strict=True):
+        padded = np.pad(left, ((0, 0), (pad, pad), (0, 0)), mode="edge")
+        for index, start in enumerate(pad + candidates):
+            difference = cv2.absdiff(padded[:, start : start + width], right).reshape(height, -1)
+            errors[index] += cv2.reduce(difference, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[:, 0]
     return int(candidates[errors.sum(1).argmin()]), candidates[errors.argmin(0)]
 
 

@@ -48,7 +48,7 @@ PRESETS = {
     ),
     "census": Constants(4, 128, 3, 3.5, 1.25, 1, 7.74, 6),
     "outdoor": Constants(1.0, 5.0, 1.2, 2, 1.5, 0.08, 2.0, 4, exact=False, unseen_cost=0.4),
-    "indoor": Constants(0.9, 3.0, 3, 3, 1.5, 0.12, 1.0, 1, exact=False, unseen_cost=0.4),
+    "indoor": Constants(1.3, 4.5, 3, 4, 1.5, 0.12, 1.0, 1, exact=False, unseen_cost=0.28),
 }
 
 

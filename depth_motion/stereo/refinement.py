@@ -64,8 +64,10 @@ def bilateral_filter(disparity: Disparity, sigma: float, threshold: float) -> Di
     weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2).astype(np.float32)
     padded = jnp.pad(disparity, radius, constant_values=jnp.inf)
 
+    zeros = jnp.zeros_like(disparity)
+
     def add_row(y: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-        rows, total, mass = lax.dynamic_slice_in_dim(padded, y, height), 0.0, 0.0
+        rows, total, mass = lax.dynamic_slice_in_dim(padded, y, height), zeros, zeros
         for x, weight in enumerate(weights.tolist()):
             difference = rows[:, x : x + width] - disparity
             near = jnp.abs(difference) < threshold
@@ -74,7 +76,6 @@ def bilateral_filter(disparity: Disparity, sigma: float, threshold: float) -> Di
         row_weight = jnp.asarray(weights)[y]
         return sums[0] + row_weight * total, sums[1] + row_weight * mass
 
-    zeros = jnp.zeros_like(disparity)
     total, mass = lax.fori_loop(0, len(weights), add_row, (zeros, zeros))
     return disparity + total / mass
 

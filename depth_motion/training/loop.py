@@ -43,7 +43,7 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
         state, frozen, spent = run.start()
         clock = Clock(config.train.num_steps, config.train.minutes, started, spent)
         step = int(state.step)
-        print(f"Training on {len(examples)} examples, from step {step}, in {folder}")
+        print(f"Training on {len(examples)} examples, from step {step}, in {folder}", flush=True)
         batches = _batches(config, examples, devices.encoder(method.encode, frozen), step)
         reporter = Reporter(
             folder / "tensorboard", step, clock.progress(step), config.train.profile_steps

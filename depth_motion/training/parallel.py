@@ -32,7 +32,7 @@ def agree(progress: float, stop: bool) -> tuple[float, bool]:
     """The first process's progress, and whether any process has been told to stop."""
     if jax.process_count() == 1:
         return progress, stop
-    gathered = multihost_utils.process_allgather(np.float32([progress, stop]))
+    gathered = multihost_utils.process_allgather(np.array([progress, stop], np.float32))
     return float(gathered[0, 0]), bool(gathered[:, 1].any())
 
 
@@ -70,7 +70,8 @@ class Devices:
     ) -> Callable[[Batch], Sharded]:
         """A function that spreads this host's batch over its devices and encodes it there."""
         mapped = jax.pmap(encode, BATCH_AXIS, in_axes=(None, 0), devices=self._all)
-        frozen, count = self.replicate(frozen), len(self._local)
+        # Given an empty tree and a batch of two arrays, pmap takes `in_axes` to be those arrays'.
+        frozen, count = self.replicate(frozen or {"none": np.zeros(())}), len(self._local)
         return lambda batch: mapped(
             frozen, jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), batch)
         )

@@ -37,7 +37,11 @@ def predict(match: Matcher, batch: Batch, standardised: bool = True, volumes: in
         if standardised:
             left, right = standardise(left), standardise(right)
         disparity, valid = bands.in_bands(
-            lambda *band: match(*band, count), left, right, count, bands.MAX_VOLUME // volumes
+            lambda own, other: match(own, other, count),
+            left,
+            right,
+            count,
+            bands.MAX_VOLUME // volumes,
         )
         return {"disparity": disparity, "valid": valid}
 

@@ -1,6 +1,7 @@
 """MC-CNN, trained on patches and run on whole pairs. docs/stereo.md explains it."""
 
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -44,10 +45,10 @@ class Network(nn.Module):
         own, other = self.tower(jnp.stack([left, right]))
         if not self.model.dense_layers:
             return 1 - costs.correlation(own, other, count), 2.0
+        # JAX's loops cannot call a module that is bound to its parameters, only a pure function.
         decision, variables = self.decision.unbind()
-        logits = costs.compared(
-            partial(decision.apply, variables), *self.decision.project(own, other), count
-        )
+        decide: Any = partial(decision.apply, variables)
+        logits = costs.compared(decide, *self.decision.project(own, other), count)
         return nn.sigmoid(-logits), 1.0
 
 
@@ -83,7 +84,7 @@ def build(config: ConfigDict) -> Method:
         loss=loss,
         predict=predict,
         draw=lambda arrays: {
-            "patches": images.as_rgb((np.vstack(arrays["patches"]) / 6 + 0.5).clip(0, 1))
+            "patches": images.as_rgb((np.concatenate(arrays["patches"]) / 6 + 0.5).clip(0, 1))
         },
     )
 

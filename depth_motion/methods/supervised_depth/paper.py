@@ -38,7 +38,12 @@ def build(config: ConfigDict) -> Method:
         common.shared_fields(config),
     )
     _check(model)
-    network = FusionNet(*(model[key] for key in _CHOICES), model.encoder.width, model.width, dtype)
+    network = FusionNet(
+        encoder_width=model.encoder.width,
+        width=model.width,
+        dtype=dtype,
+        **{key: model[key] for key in _CHOICES},
+    )
     fixed_norm, small = batch_norm.layer(dtype), jnp.zeros((1, 32, 32, 3))
 
     def load_pretrained(params: Params) -> Params:
@@ -50,7 +55,9 @@ def build(config: ConfigDict) -> Method:
         return params | {"encoder": own, STATISTICS: params[STATISTICS] | {"encoder": measured}}
 
     def adapt(params: Params, frames: Frames) -> Params:
-        return params | {"output": params["output"] | {"bias": common.mean_depth(frames)[None]}}
+        return params | {
+            "output": params["output"] | {"bias": jnp.array([common.mean_depth(frames)])}
+        }
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
         norm = batch_norm.layer(dtype, training=True)
@@ -63,7 +70,7 @@ def build(config: ConfigDict) -> Method:
 
     def predict(params: Params, batch: Batch) -> Batch:
         variables = batch_norm.unpack(params) | {FOLDED: params.get(FOLDED, {})}
-        depth = network.apply(variables, to_float(batch["image"]), fixed_norm)
+        depth = network.bind(variables)(to_float(batch["image"]), fixed_norm)
         return {"depth": jnp.maximum(depth, common.NEAREST)}
 
     return Method(

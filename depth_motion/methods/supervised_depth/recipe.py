@@ -43,9 +43,9 @@ def build(config: ConfigDict) -> Method:
             params | {"log_typical_depth": jnp.log(common.mean_depth(frames))}
         ),
         loss=lambda params, batch, *_: common.loss(
-            config, batch, network.apply({"params": params}, batch)
+            config, batch, network.bind({"params": params})(batch)
         ),
-        predict=lambda params, batch: {"depth": network.apply({"params": params}, batch)},
+        predict=lambda params, batch: {"depth": network.bind({"params": params})(batch)},
         **fields,
         **encoding.hooks(config.model, "image"),
     )

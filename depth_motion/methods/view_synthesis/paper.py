@@ -57,8 +57,8 @@ def build(config: ConfigDict) -> Method:
         size, (height, width) = image.shape[1:3], crop
         corners = _corners(size, crop)
         crops = jnp.concatenate([image[:, y : y + height, x : x + width] for y, x in corners])
-        logits, branches = network.apply(
-            batch_norm.unpack(params), crops, batch_norm.layer(dtype), None
+        logits, branches = network.bind(batch_norm.unpack(params))(
+            crops, batch_norm.layer(dtype), None
         )
         probabilities = _blend(jnp.split(softmax(logits), len(corners)), corners, size)
         disparity = expected_disparity(probabilities, jnp.asarray(planes))

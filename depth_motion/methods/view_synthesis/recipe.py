@@ -18,7 +18,7 @@ from depth_motion.rendering.selection import Planes, expected_disparity
 
 
 class Network(nn.Module):
-    """Returns logits that lie in the left view, at half its size."""
+    """Returns logits that lie in the left view, at a quarter of its size."""
 
     model: ConfigDict
 
@@ -39,16 +39,16 @@ def build(config: ConfigDict) -> Method:
         # Each logit moves with the pixel that it scores, so the network need not learn to shift
         # its features, and where surfaces collide the surer one wins.
         n, count, height, width = logits.shape
-        wide = resize(logits.reshape(n, count * height, width), (count * height, 2 * width))
+        wide = resize(logits.reshape(n, count * height, width), (count * height, 4 * width))
         wide = wide.reshape(n, count, height, -1).swapaxes(1, 2)
         first = shifter(wide, abs(int(planes[0])))(planes[0]) if planes[0] else wide
         return nn.softmax(seen_from_right(first, 0.0).swapaxes(1, 2), axis=1)
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
-        return common.loss(batch, probabilities(network.apply({"params": params}, batch)), planes)
+        return common.loss(batch, probabilities(network.bind({"params": params})(batch)), planes)
 
     def predict(params: Params, batch: Batch) -> Batch:
-        logits = network.apply({"params": params}, batch)
+        logits = network.bind({"params": params})(batch)
         disparity = expected_disparity(nn.softmax(logits, axis=1), jnp.asarray(planes))
         return common.prediction(probabilities(logits), planes, disparity)
 

@@ -1,0 +1,46 @@
+"""Times 2D-to-3D conversion of 1080p frames, on random weights.
+
+python -m benchmarks.conversion [--video=FILE]
+
+It reports the network with the rendering alone, then a whole conversion from file to file.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import jax
+import numpy as np
+
+from benchmarks import parse_with_config, peak_memory, random_predictor, seconds_per_call
+from depth_motion import to_3d
+from depth_motion.inference.outputs import Options, predict_files
+
+
+def main() -> None:
+    """Parses the flags and prints the report."""
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--video", type=Path, help="to convert from file to file")
+    flags, config = parse_with_config(parser, "view_synthesis_kitti")
+    model = random_predictor(config)
+    image = cv2.resize(
+        np.random.default_rng(0).integers(256, size=(270, 480, 3), dtype=np.uint8), (1920, 1080)
+    )
+    _, seconds = seconds_per_call(lambda: to_3d(image, model, "sbs"))
+    print(f"{flags.config} on {jax.devices()[0].device_kind}")
+    print(f"in memory     {1 / seconds:.1f} frames/s")
+    if flags.video:
+        from depth_motion.io.video import count_frames
+
+        with tempfile.TemporaryDirectory() as folder:
+            start = time.perf_counter()
+            predict_files(model, flags.video, Path(folder), options=Options(["sbs"]))
+            rate = (count_frames(flags.video) or 0) / (time.perf_counter() - start)
+        print(f"file to file  {rate:.1f} frames/s")
+    print(f"peak memory   {peak_memory():.2f} GiB")
+
+
+if __name__ == "__main__":
+    main()

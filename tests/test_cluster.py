@@ -1,0 +1,156 @@
+"""Several processes, signals, buckets and full disks."""
+
+import json
+import resource
+import shutil
+import signal
+import socket
+import time
+
+import fsspec
+import jax
+import numpy as np
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+
+import depth_motion
+from depth_motion import UserError
+from depth_motion.data import datasets, pipeline
+from depth_motion.io import checkpoints
+from tests import helpers
+from tests.runs import TINY, tiny_config, write_data
+
+NAME = "stereo_kitti"
+STEPS = {"train.num_steps": 6, "train.optimiser": "sgd", "model.dilations": "1"}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_data(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="module")
+def alone(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    depth_motion.train(tiny_config(NAME, data, STEPS), folder)
+    return folder
+
+
+def start(data, workdir, *extra, **changes):
+    flags = helpers.flags(TINY[NAME] | STEPS | {"data.root": data / "pairs"} | changes)
+    return helpers.script(
+        "train", f"--config={NAME}", f"--workdir={workdir}", *flags, *extra, JAX_NUM_CPU_DEVICES="1"
+    )
+
+
+def assert_same_weights(*workdirs):
+    weights = (checkpoints.read_model(workdir)[1] for workdir in workdirs)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-6), *weights)
+
+
+def test_processes_read_disjoint_parts_of_one_processs_batches():
+    class Numbers(list):
+        def __call__(self, index, rng):
+            return index + rng.random()
+
+    whole, *parts = (
+        pipeline.batches(Numbers(range(8)), 4, 0, start=3, share=s)
+        for s in ((0, 1), (0, 2), (1, 2))
+    )
+    for _ in range(3):
+        np.testing.assert_array_equal(np.concatenate([next(part) for part in parts]), next(whole))
+
+
+def test_two_processes_agree_with_one_and_write_one_checkpoint(data, alone, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    processes = [
+        start(data, tmp_path, f"--coordinator={address}", "--num_processes=2", f"--process_id={n}")
+        for n in (0, 1)
+    ]
+    try:
+        for process in processes:
+            errors = process.communicate(timeout=240)[1]
+            assert process.returncode == 0, errors
+    finally:
+        for process in processes:
+            process.kill()
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["6"]
+    assert len(list((tmp_path / "tensorboard").iterdir())) == 1
+    assert_same_weights(tmp_path, alone)
+
+
+def test_accumulating_gives_the_same_update_and_the_profiler_writes_a_trace(data, alone, tmp_path):
+    changes = {"train.accumulate": 2, "train.profile_steps": 1}
+    depth_motion.train(tiny_config(NAME, data, STEPS | changes), tmp_path)
+    assert_same_weights(tmp_path, alone)
+    assert list(tmp_path.glob("tensorboard/plugins/profile/*/*.pb"))
+
+
+def test_sigterm_saves_and_the_run_resumes_on_more_devices(data, tmp_path):
+    long = {"train.num_steps": 10**6, "train.log_seconds": 0.0}
+    with start(data, tmp_path, **long) as process:
+        next(line for line in process.stdout if line.startswith("step"))
+        process.terminate()
+        assert "Stopped and saved" in process.communicate()[0]
+    record, _ = checkpoints.read_model(tmp_path)
+    assert (process.returncode, record["finished"]) == (128 + signal.SIGTERM, False)
+
+    words = [f"--workdir={tmp_path}", "--follow", "--config.eval.split=train"]
+    with helpers.script("eval", *words) as follower:
+        history = tmp_path / "eval/stereo_train_history.json"
+        while follower.poll() is None and not history.exists():
+            time.sleep(0.1)
+        depth_motion.train(
+            tiny_config(NAME, data, STEPS | {"train.num_steps": record["step"] + 2}), tmp_path
+        )
+        assert follower.wait(120) == 0, follower.stderr.read()
+    assert list(json.loads(history.read_text())) == [str(record["step"]), str(record["step"] + 2)]
+
+
+def test_a_full_disk_is_named_and_the_last_checkpoint_survives(data, alone, tmp_path):
+    shutil.copytree(alone, tmp_path, dirs_exist_ok=True)
+    with start(data, tmp_path, **{"train.num_steps": 9}) as process:
+        next(line for line in process.stdout if line.startswith("Training on"))
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
+        errors = process.communicate()[1]
+    assert errors.splitlines()[-1].startswith("error: Cannot write a checkpoint"), errors
+    assert "Traceback" not in errors
+    assert_same_weights(tmp_path, alone)
+    depth_motion.train(tiny_config(NAME, data, STEPS | {"train.num_steps": 7}), tmp_path)
+    assert checkpoints.latest_step(tmp_path) == 7
+
+
+def test_fine_tuning_starts_from_another_workdir(data, alone, tmp_path):
+    changes = STEPS | {
+        "init_from": alone,
+        "seed": 1,
+        "train.num_steps": 1,
+        "train.learning_rate": 1e-9,
+    }
+    depth_motion.train(tiny_config(NAME, data, changes), tmp_path / "tuned")
+    assert_same_weights(tmp_path / "tuned", alone)
+    with pytest.raises(UserError, match=r"another shape.*config\.model\.width = 8"):
+        depth_motion.train(
+            tiny_config(NAME, data, changes | {"model.width": 4}), tmp_path / "other"
+        )
+
+
+def test_a_dataset_in_a_bucket_reads_as_a_local_one(data, monkeypatch):
+    class Bucket(MemoryFileSystem):
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(str(path).removeprefix("gs://"))
+
+        def info(self, path, **options):
+            return super().info(path, **options) | {"mtime": 1}
+
+    bucket = Bucket()
+    bucket.put(str(data / "pairs"), "bucket/pairs", recursive=True)
+    monkeypatch.setattr(fsspec, "filesystem", lambda name: bucket)
+    remote, local = (
+        datasets.open_frames({"name": "kitti2015", "root": root}, "train", ("right", "disparity"))
+        for root in ("gs://bucket/pairs", str(data / "pairs"))
+    )
+    assert len(remote.records) == 3
+    np.testing.assert_equal(remote[2], local[2])

@@ -1,0 +1,206 @@
+"""From files to files: 3D formats, and what a clip's motion gives."""
+
+import dataclasses
+import json
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from av.video.reformatter import VideoReformatter
+
+import depth_motion
+from depth_motion import UserError, cli
+from depth_motion.data import raycast
+from depth_motion.inference import conversion, odometry
+from depth_motion.inference.outputs import Options, predict_files
+from depth_motion.io import images, video
+from depth_motion.viewing import Viewing
+from tests.helpers import SIZE, STORED, frames, save, write_video
+
+BARS = np.uint8(191 * np.array(list(np.ndindex(2, 2, 2))))[None].repeat(16, 1).repeat(64, 0)
+TIMES = [0, 40, 80, 200, 240, 500]  # Milliseconds.
+
+
+@pytest.fixture(scope="module")
+def model():
+    return depth_motion.load(STORED / "view_synthesis_kitti")
+
+
+def write_bars(path, sound):
+    """BT.709 colour bars at an uneven rate, with a tone."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=25, options={"crf": "1"})
+        stream.height, stream.width = BARS.shape[:2]
+        stream.codec_context.colorspace, stream.codec_context.time_base = 1, Fraction(1, 1000)
+        track = container.add_stream(sound, rate=8000, layout="mono")
+        for time in TIMES:
+            frame = av.VideoFrame.from_ndarray(BARS)
+            frame = VideoReformatter().reformat(frame, format="yuv420p", dst_colorspace="ITU709")
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        tone = av.AudioFrame.from_ndarray(
+            np.int16(9000 * np.sin(np.arange(6000)))[None], layout="mono"
+        )
+        tone.sample_rate, tone.pts = 8000, 0
+        container.mux([*stream.encode(), *track.encode(tone), *track.encode()])
+    return path
+
+
+def contents(path):
+    with av.open(str(path)) as container:
+        decoded = list(container.decode(video=0))
+        stream = container.streams.video[0]
+        tags = stream.codec_context.colorspace, stream.codec_context.pix_fmt, stream.metadata
+    with av.open(str(path)) as container:
+        sound = [
+            (round(float(p.pts * p.time_base), 2), bytes(p))
+            for p in container.demux(audio=0)
+            if p.size
+        ]
+    return decoded, sound, tags
+
+
+@pytest.mark.parametrize(("suffix", "sound"), [(".mp4", "aac"), (".mkv", "pcm_s16le")])
+def test_colour_timing_and_sound_survive_a_conversion(model, tmp_path, suffix, sound):
+    source = write_bars(tmp_path / f"bars{suffix}", sound)
+    predict_files(model, source, tmp_path / "out", options=Options(["half_sbs", "tb", "anaglyph"]))
+    before, original_sound, _ = contents(source)
+    after, copied_sound, (colorspace, _, tags) = contents(tmp_path / f"out/bars_TBF_fulltb{suffix}")
+    assert [round(1000 * frame.time) for frame in after] == [round(1000 * f.time) for f in before]
+    assert copied_sound == original_sound
+    assert (len(after), colorspace) == (len(TIMES), 1)
+    luma = [frame.to_ndarray()[32, 8::16].astype(int) for frame in (before[0], after[0])]
+    np.testing.assert_allclose(
+        luma[0], 16 + 219 / 255 * BARS[0, 8::16] @ [0.2126, 0.7152, 0.0722], atol=1
+    )
+    np.testing.assert_allclose(*luma, atol=2)
+    image, _ = next(video.read_video(tmp_path / f"out/bars_TBF_fulltb{suffix}"))
+    np.testing.assert_allclose(image[32, 8::16].astype(int), BARS[0, 8::16], atol=5)
+    assert contents(tmp_path / f"out/bars_redcyan{suffix}")[2][1] == "yuv444p"
+    half = contents(tmp_path / f"out/bars_LR{suffix}")[0][0]
+    assert "STEREO3D" in [data.type.name for data in half.side_data]
+    assert suffix == ".mp4" or tags["stereo_mode"] == "top_bottom"
+
+
+def test_every_format_has_its_name_and_size(model, tmp_path):
+    image = save(tmp_path / "a.png", frames(1, size=(67, 101))[0])
+    viewing = Viewing(views=3, quilt_columns=3, quilt_rows=2, lens_pitch=4.5)
+    predict_files(
+        model,
+        image,
+        tmp_path / "out",
+        options=Options([*conversion.FORMATS, "right"], viewing=viewing),
+    )
+    sizes = {
+        p.stem[2:]: np.divide(images.read_image(p).shape[:2], (67, 101)).tolist()
+        for p in tmp_path.glob("out/*.png")
+    }
+    same = "LR TB redcyan rows columns view00 view01 view02 lenticular right disparity"
+    assert sizes == {name: [1, 1] for name in same.split()} | {
+        "LRF_Full_SBS": [1, 2],
+        "RLF_cross": [1, 2],
+        "RGBD": [1, 2],
+        "TBF_fulltb": [2, 1],
+        "qs3x2a1.507": [2, 3],
+    }
+    for path in tmp_path.glob("out/*.png"):  # Each would be replaced by converting "a" there.
+        save(tmp_path / path.stem / "a.png", BARS)
+        save(tmp_path / path.stem / path.name, BARS)
+        with pytest.raises(UserError, match="is an input"):
+            predict_files(model, tmp_path / path.stem, tmp_path / path.stem)
+
+
+def test_any_depth_model_a_depth_file_and_the_selection_layer_make_3d(model, workdir, tmp_path):
+    picture = frames(1)[0]
+    image = save(tmp_path / "a.png", picture)
+    cli.main(
+        [
+            "predict",
+            f"--workdir={workdir}",
+            f"--input={image}",
+            f"--output={tmp_path}/1",
+            "--formats=depth,sbs",
+        ]
+    )
+    cli.main(["predict", f"--depth={tmp_path}/1", f"--input={image}", f"--output={tmp_path}/2"])
+    from_model, from_file = (
+        images.read_image(tmp_path / f"{n}/a_LRF_Full_SBS.png") for n in (1, 2)
+    )
+    assert (
+        np.abs(np.int16(from_model) - from_file).mean()
+        < np.abs(np.int16(from_model) - np.hstack([picture] * 2)).mean()
+    )
+    left, right = np.split(
+        depth_motion.to_3d(picture, model, "sbs", renderer="selection", divergence=0), 2, 1
+    )
+    np.testing.assert_array_equal([left, right], [picture, picture])
+
+
+def test_an_interrupted_conversion_leaves_nothing(model, tmp_path):
+    calls = iter(range(35))
+
+    class Interrupted(type(model)):
+        def nearness(self, image):
+            if next(calls, None) is None:
+                raise KeyboardInterrupt
+            return super().nearness(image)
+
+    source = write_video(tmp_path / "v.mp4", frames(1) * 40)
+    with pytest.raises(KeyboardInterrupt):
+        predict_files(
+            Interrupted(**vars(model)), source, tmp_path / "out", options=Options(["sbs"])
+        )
+    assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_a_clip_gives_motion_a_trajectory_clouds_and_16_bit_depth(workdir, tmp_path):
+    for number, frame in enumerate(frames(3)):
+        save(tmp_path / f"walk/{number}.png", frame)
+    words = [f"--workdir={workdir}", f"--input={tmp_path}/walk", f"--output={tmp_path}/out"]
+    cli.main(["predict", *words, "--sequence", "--frames", "--intrinsics=110,110,96,32"])
+    out = tmp_path / "out"
+    tum, kitti = (np.loadtxt(out / f"walk_trajectory_{name}.txt") for name in ("tum", "kitti"))
+    assert (tum.shape, tum[0].tolist()) == ((3, 8), [0, 0, 0, 0, 0, 0, 0, 1])
+    np.testing.assert_allclose(kitti[:, 3::4], tum[:, 1:4], atol=1e-6)
+    assert json.loads((out / "walk_depth.json").read_text())["intrinsics"] == pytest.approx(
+        [110, 110, 96, 32]
+    )
+    depth = np.load(out / "walk_frames/000001_depth.npy")
+    np.testing.assert_allclose(
+        images.read_16_bits(out / "walk_frames/000001_depth16.png") / 256, depth, atol=0.002
+    )
+    assert np.load(out / "walk_frames/000001_motion.npy").shape == (*SIZE, 3)
+    header, body = (out / "walk_points.ply").read_bytes().split(b"end_header\n", 1)
+    assert f"element vertex {len(body) // 15}\n".encode() in header
+    assert [
+        len(list(video.read_video(out / f"walk_{name}.mp4"))) for name in ("depth", "motion")
+    ] == [3, 3]
+
+
+def test_a_trajectory_keeps_one_scale_although_each_frame_has_its_own(workdir):
+    street, camera = raycast.random_street(0), raycast.street_intrinsics(SIZE)
+    times = iter(range(5))
+
+    @dataclasses.dataclass(frozen=True)
+    class Oracle:
+        units = "relative"
+
+        def motion(self, *_):
+            time = next(times)
+            step = np.linalg.inv(street.world_from_camera(time + 1)) @ street.world_from_camera(
+                time
+            )
+            step[:3, 3] *= 1 + time
+            depth = raycast.render_truth(street, time, SIZE)[0]
+            depth = (1 + time) * np.where(depth > 0, depth, 500)
+            return {
+                "depth": depth,
+                "next_from_current": step,
+                "object_motion": np.zeros(3),
+                "intrinsics": camera,
+            }
+
+    tracked = list(odometry.track(Oracle(), zip(frames(5), range(5), strict=True), None, ""))
+    expected = np.linalg.inv(street.world_from_camera(0)) @ street.world_from_camera(4)
+    np.testing.assert_allclose(tracked[-1].world_from_camera, expected, atol=0.06)

@@ -1,0 +1,222 @@
+"""The other methods through the one trainer, evaluator and predictor."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import depth_motion
+from depth_motion import UserError, cli, methods, settings
+from depth_motion.data import datasets, pipeline
+from depth_motion.experiments import selection
+from depth_motion.experiments.sweep import sweep
+from depth_motion.inference import pairs
+from depth_motion.io import checkpoints, images
+from depth_motion.methods.contract import STATISTICS
+from depth_motion.training.step import initial_params
+from tests.helpers import STORED, configure, save, stereo_pair
+from tests.runs import tiny_config, write_data
+
+LEFT, RIGHT, TRUTH = stereo_pair(7, (48, 96))
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_data(tmp_path_factory.mktemp("data"))
+
+
+def test_a_matcher_trains_on_patches_and_is_scored_on_whole_pairs(data, tmp_path):
+    depth_motion.train(tiny_config("stereo_kitti", data), tmp_path)
+    result = depth_motion.evaluate(tmp_path)
+    assert (result["images"], result["units"], result["protocol"]["scaling"]) == (
+        1,
+        "pixels",
+        "none",
+    )
+    assert result["scores"]["matcher"]["over_1px"] < 10
+
+
+@pytest.mark.parametrize("variant", ["fast", "accurate"])
+def test_the_published_losses_fall_along_their_gradient(data, variant):
+    changes = {"data.root": data / "pairs", "model.width": 4, "model.dense_width": 8}
+    config = configure(f"stereo_kitti_paper:{variant}", changes)
+    method = methods.build(config)
+    batch = next(
+        pipeline.batches(
+            method.examples(datasets.open_frames(config.data, "train", method.fields)), 16, 0
+        )
+    )
+    assert batch["patches"].shape == (16, 3, 9, 9)
+    loss = jax.jit(jax.value_and_grad(lambda p: method.loss(p, batch, None, 0).terms["matching"]))
+    before, gradients = loss(params := initial_params(method, 0, 1))
+    assert loss(jax.tree.map(lambda p, g: p - 0.01 * g, params, gradients))[0] < before
+
+
+@pytest.mark.parametrize("matcher", ["bm", "sgbm", "ncc"])
+def test_a_baseline_is_scored_with_no_training(data, tmp_path, matcher):
+    config = f"--config=stereo_baseline:{matcher}"
+    cli.main(["eval", config, f"--config.data.root={data}/pairs", f"--workdir={tmp_path}"])
+    assert (
+        json.loads((tmp_path / "eval/stereo_test.json").read_text())["scores"]["matcher"][
+            "over_1px"
+        ]
+        < 15
+    )
+    with pytest.raises(SystemExit, match="needs no training"):
+        cli.main(["train", config])
+
+
+def test_predicting_a_pair_gives_disparity_validity_and_depth_that_can_be_trained_on(tmp_path):
+    save(tmp_path / "left/a_left.png", LEFT[:45, :91])
+    save(tmp_path / "right/a_right.png", RIGHT[:45, :91])
+    calibration = save(
+        tmp_path / "calib.txt",
+        "\ufeffP0: 100 0 9 0 0 100 9 0 0 0 1 0\r\n\r\n P1:  100 0 9 -40 0 100 9 0 0 0 1 0",
+    )
+    folders = [
+        f"--{flag}={tmp_path / name}"
+        for flag, name in (("input", "left"), ("right", "right"), ("output", "out"))
+    ]
+    cli.main(
+        [
+            "predict",
+            f"--workdir={STORED / 'stereo_kitti'}",
+            f"--calibration={calibration}",
+            *folders,
+        ]
+    )
+    disparity, depth = (
+        np.load(tmp_path / f"out/a_left_{name}.npy") for name in ("disparity", "depth")
+    )
+    valid = images.read_image(tmp_path / "out/a_left_valid.png")[..., 0] > 0
+    assert (disparity.shape, disparity.dtype, depth.dtype) == ((45, 91), np.float32, np.float32)
+    assert np.mean(np.abs(disparity - TRUTH[:45, :91]) < 1) > 0.9
+    np.testing.assert_allclose(depth[valid], 40 / disparity[valid], rtol=1e-5)
+    assert (
+        json.loads((tmp_path / "out/a_left_disparity.json").read_text())["depth_units"] == "metres"
+    )
+
+    changes = {
+        "data.root": tmp_path / "left",
+        "data.truth_root": tmp_path / "out",
+        "data.depth_unit": "m",
+    }
+    source, request = datasets.make_request(
+        configure("supervised_folder", changes).data, "train", ("depth",)
+    )
+    (shot,) = source.shots(request, tmp_path)
+    assert 0 < valid.mean() < 1
+    np.testing.assert_array_equal(shot.readers[0]()["depth"], depth * valid)
+
+
+def test_bad_pairs_are_refused_and_the_range_follows_the_pair():
+    left, right, _ = stereo_pair(0, (160, 320), flat=True)
+    far = np.roll(left, -20, 1)
+    for other, count, message in [
+        (right[:-1], 0, "differ in size, 320x160 against 320x159"),
+        (np.roll(left, 6, 1), 0, "swapped"),
+        (np.roll(right, 5, 0), 0, "not rectified"),
+        (stereo_pair(1, (160, 320))[1], 0, "same scene"),
+        (far, 16, "disparities reach at least 20, but config.stereo.disparities is 16"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            pairs.prepare(left, other, count, "them")
+    ranges = [
+        len(pairs.prepare(left, x, 0, "")["disparities"]) for x in (far, np.roll(left, -70, 1))
+    ]
+    assert ranges == [32, 96]
+
+
+def test_view_synthesis_is_scored_beside_its_baselines(data, tmp_path):
+    depth = {"eval.depth_workdir": STORED / "supervised_folder"}
+    depth_motion.train(tiny_config("view_synthesis_kitti", data, depth), tmp_path)
+    errors = {name: row["mae"] for name, row in depth_motion.evaluate(tmp_path)["scores"].items()}
+    assert next(iter(errors)) == "network"
+    assert (
+        max(errors["global_shift"], errors["dibr"], errors["smoothed_parallax"])
+        < errors["unshifted"] / 2
+    )
+    assert (tmp_path / "eval/view_test_bands.png").exists()
+
+
+def test_3d_video_is_unpacked_into_pairs(tmp_path):
+    for number in range(4):
+        left, right, _ = stereo_pair(number, (32, 64))
+        save(tmp_path / f"film/{number}.png", np.vstack([left, right]))
+    changes = {
+        "data.root": tmp_path,
+        "data.packing": "tb",
+        "data.frame_step": 3,
+        "data.height": 32,
+        "data.width": 64,
+    }
+    frames = datasets.open_frames(
+        configure("view_synthesis_video", changes).data, "train", ("right",)
+    )
+    assert len(frames.records) == 2
+    np.testing.assert_array_equal([frames[1]["image"], frames[1]["right"]], [left, right])
+
+
+@pytest.mark.skipif(jax.local_device_count() < 2, reason="needs two devices")
+def test_batch_norm_and_dropout_do_not_depend_on_the_number_of_devices(data, tmp_path, monkeypatch):
+    config = tiny_config("view_synthesis_kitti_paper:reference", data)
+    depth_motion.train(config, tmp_path / "two")
+    one = jax.local_devices()[:1]
+    monkeypatch.setattr(jax, "local_devices", lambda: one)
+    depth_motion.train(config, tmp_path / "one")
+    two, one = (checkpoints.read_model(tmp_path / name)[1] for name in ("two", "one"))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), two, one)
+    assert one[STATISTICS]["BatchNorm_0"]["mean"].any()
+
+
+def test_a_sweep_resumes_and_reports_the_spread(data, tmp_path, capsys):
+    config, variants = (
+        tiny_config("supervised_folder", data),
+        {"final": {}, "$held$": {"eval.protocol": "nyu_fcrn"}},
+    )
+    sweep(config, {"final": {}}, 1, tmp_path)
+    before = (tmp_path / "final_0/eval/sweep.json").stat().st_mtime_ns
+    summary = sweep(config, variants, 1, tmp_path)
+    assert (tmp_path / "final_0/eval/sweep.json").stat().st_mtime_ns == before
+    assert list(summary["final"]["scores"]) == ["unscaled", "constant_control", "edges"]
+    assert summary["final"]["scores"]["unscaled"]["abs_rel"]["mean"] < 0.3
+    assert {path.name for path in tmp_path.glob("*.png")} == {
+        "seeds.png",
+        "time.png",
+        "predictions.png",
+    }
+    assert "±" in capsys.readouterr().out
+    assert len(settings.get_sweep("supervised_nyu_paper:small")) == 15
+
+
+def test_the_selection_experiment_from_errors_to_plots(tmp_path, monkeypatch):
+    sets = {}
+    for shade in (0, 1, 2):
+        for number in (1, 2, 33):
+            save(tmp_path / f"{shade}/image_2/{number:06d}_10.png", stereo_pair(number)[0] >> shade)
+        sets[str(shade)] = {"data.name": "kitti2015", "data.root": str(tmp_path / str(shade))}
+
+    def errors(config, workdir, scorings):
+        """Stands in for training: a model is best on the brightness that it has seen."""
+        workdir.mkdir(parents=True)
+        return {name: {"error": abs(int(name) - int(workdir.name))} for name in scorings}
+
+    monkeypatch.setattr("depth_motion.experiments.sweep.trained_and_scored", errors)
+    result = selection.fit(configure("stereo_kitti"), sets, tmp_path / "out")
+    assert (result["pairs"], result["cross"]["fitted"]) == (8, 1)
+    assert result["self"]["fitted"] < 1
+    assert {path.name for path in (tmp_path / "out").glob("*.png")} == {"accuracy.png", "error.png"}
+
+
+def test_following_keeps_the_best_checkpoint_only_by_validation_scores(data, tmp_path):
+    shutil.copytree(STORED / "supervised_folder", tmp_path / "run")
+    shutil.copytree(data / "depths", tmp_path / "data")
+    shutil.copytree(data / "depths/train", tmp_path / "data/train/other")
+    words = ["eval", "--follow", f"--workdir={tmp_path}/run", f"--config.data.root={tmp_path}/data"]
+    cli.main(words)
+    assert list(json.loads((tmp_path / "run/eval/nyu_test_history.json").read_text())) == ["3"]
+    assert not (tmp_path / "run/best").exists()
+    cli.main([*words, "--config.data.validation=0.5", "--config.eval.split=val"])
+    assert depth_motion.load(tmp_path / "run/best").step == 3

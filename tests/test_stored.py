@@ -1,0 +1,68 @@
+"""Workdirs that earlier releases wrote, and programs exported from them."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import depth_motion
+from depth_motion import cli
+from depth_motion.io import checkpoints, images
+from tests.helpers import REPOSITORY, STORED, frames, tiny
+
+LEFT, RIGHT = (images.read_image(STORED / f"{side}.png") for side in ("left", "right"))
+FLOAT = {"model.dtype": "float32"}
+
+
+def predict(model):
+    if model.task == "disparity":
+        return model.disparity(LEFT, RIGHT)["disparity"]
+    return model.view_disparity(LEFT) if model.task == "view" else model.depth(LEFT)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.iterdir() if path.is_dir()))
+def test_a_stored_workdir_predicts_what_it_did(name):
+    expected = np.load(STORED / name / "expected.npy")
+    assert (
+        np.mean(np.isclose(predict(depth_motion.load(STORED / name, FLOAT)), expected, 1e-3, 1e-2))
+        > 0.99
+    )
+
+
+def test_a_workdir_from_before_the_newer_settings_resumes(tmp_path):
+    shutil.copytree(REPOSITORY / "tests/data/workdir_format_1", tmp_path / "run")
+    assert "optimiser" not in checkpoints.read_model(tmp_path / "run")[0]["config"]["train"]
+    depth_motion.train(tiny({"train.num_steps": 5}), tmp_path / "run")
+    assert depth_motion.load(tmp_path / "run").step == 5
+
+
+def exported(workdir, folder, name, *flags):
+    cli.main(["export", f"--workdir={workdir}", f"--output={folder}", *flags])
+    assert json.loads((folder / f"{name}.json").read_text())["inputs"]
+    return jax.export.deserialize(bytearray((folder / f"{name}.jax").read_bytes())).call
+
+
+def test_exported_depth_and_motion_equal_the_native_ones(workdir, tmp_path):
+    pair, camera = frames(2, size=(67, 101)), np.float32([58, 60, 50, 33])
+    actual = exported(workdir, tmp_path, "motion", "--size=101x67")(*pair, camera)
+    for key, value in depth_motion.load(workdir).motion(*pair, camera).items():
+        np.testing.assert_allclose(actual[key], value, rtol=1e-3, atol=1e-3, err_msg=key)
+    assert (tmp_path / "depth.jax").exists()
+
+
+def test_exported_disparity_and_views_equal_the_native_ones(tmp_path):
+    flags = ["--size=96x48", "--config.stereo.disparities=32"]
+    actual = exported(STORED / "stereo_kitti", tmp_path, "disparity", *flags)(LEFT, RIGHT)
+    model = depth_motion.load(STORED / "stereo_kitti", {"stereo.disparities": 32})
+    assert (
+        np.mean(
+            np.isclose(actual["disparity"], model.disparity(LEFT, RIGHT)["disparity"], atol=0.01)
+        )
+        > 0.99
+    )
+    actual = exported(STORED / "view_synthesis_kitti", tmp_path, "right_view", flags[0])(LEFT)
+    model = depth_motion.load(STORED / "view_synthesis_kitti")
+    np.testing.assert_allclose(np.int16(actual["right"]), model.right_view(LEFT), atol=1)
+    np.testing.assert_allclose(actual["disparity"], model.view_disparity(LEFT), atol=1e-3)
