@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from depth_motion import cli, methods, runtime, settings
 from depth_motion.inference.predictor import Predictor, from_checkpoint
 from depth_motion.methods.contract import Method
-from depth_motion.training.step import initial_params
+from depth_motion.training.starting import initial_params
 
 
 def parse_with_config(

@@ -25,7 +25,8 @@ from benchmarks import (
 from depth_motion import methods
 from depth_motion.methods.contract import Batch, Method, compute_dtype
 from depth_motion.training import parallel
-from depth_motion.training.step import fresh_state, initial_params, split_frozen, train_step
+from depth_motion.training.starting import initial_params
+from depth_motion.training.step import fresh_state, split_frozen, train_step
 
 
 def matrix_rate(config: ConfigDict) -> float:

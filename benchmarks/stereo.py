@@ -46,9 +46,7 @@ def main() -> None:
         greys = images.to_grey(left), images.to_grey(right)
         _, peer_seconds = seconds_per_call(lambda: peer.compute(*greys))
         print(f"one pair      {seconds:.3f} s")
-        print(
-            f"StereoSGBM    {peer_seconds:.3f} s; ratio {seconds / peer_seconds:.1f}"
-        )
+        print(f"StereoSGBM    {peer_seconds:.3f} s; ratio {seconds / peer_seconds:.1f}")
 
 
 if __name__ == "__main__":

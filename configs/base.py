@@ -65,6 +65,7 @@ def _from_video() -> ConfigDict:
     data.masks_root = ""  # Masks in the images' tree, for the paper's ablation.
     data.scenes = 0  # Rendered streets to train on.
     data.height, data.width = 128, 416  # What the networks see. Multiples of 32.
+    data.follow_aspect = False  # Whether they take the images' shape, unless a flag sets them.
     data.frame_gap = 1
     data.min_shift = 0.0  # Footage skips frames until things move by this share of the width.
     data.flip = True

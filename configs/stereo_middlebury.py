@@ -12,5 +12,5 @@ def get_config() -> ConfigDict:
     config = stereo_base.recipe("indoor")
     config.data.name = "middlebury"
     config.data.right_view.update(shear=0.3, horizontal_scale=0.95, vertical_shift=0.8)
-    config.model.width = 48
+    config.model.width, config.train.num_steps = 48, 6_000
     return config

@@ -19,6 +19,7 @@ def _common() -> ConfigDict:
     data.held_out = ""  # A folder's test split, if it has no folder named test.
     data.validation = 0.0  # The share of training scenes that are kept back as the split val.
     data.height, data.width = 240, 320  # Frames are resized to these.
+    data.follow_aspect = False  # Whether they take the images' shape, unless a flag sets them.
     data.crop = ()  # The height and width of a window to train on, if not all.
     data.crop_corner = ()  # Its top and left. By default it is random.
     data.flip = True
@@ -34,13 +35,13 @@ def recipe() -> ConfigDict:
     """A light head on a frozen encoder."""
     config = _common()
     config.method = "supervised_depth"
-    config.data.echo, config.data.echo_pool, config.data.colour_jitter = 16, 400, 0.2
+    config.data.echo, config.data.echo_pool, config.data.colour_jitter = 12, 400, 0.2
     model = config.model
     model.width, model.fine_width, model.output_stride = 128, 24, 4
     model.encoder = base.encoder()
     model.encoder.layers, model.encoder.pixels_per_token = (6, 9, 12), 14.0
     config.loss.kind, config.loss.gradient_weight = "log", 0.5
-    config.train.num_steps, config.train.batch_size = 10_000, 4
+    config.train.num_steps, config.train.batch_size = 6_000, 4
     config.train.learning_rate, config.train.weight_decay = 1e-3, 0.1
     return config
 

@@ -12,4 +12,5 @@ from depth_motion.configs import supervised_base
 def get_config() -> ConfigDict:
     config = supervised_base.recipe()
     config.data.name, config.eval.protocol = "depth_pairs", "folder"
+    config.data.follow_aspect = True
     return config

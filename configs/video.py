@@ -12,7 +12,7 @@ def get_config() -> ConfigDict:
     config = base.recipe()
     config.data.name, config.eval.protocol = "footage", ""
     config.data.height, config.data.width = 160, 256
-    config.data.min_shift = 0.01
+    config.data.follow_aspect, config.data.min_shift = True, 0.01
     config.model.intrinsics = "per_video"
     config.loss.driving = False  # For a dashcam, set it.
     config.loss.scales = (1, 2, 4, 8)  # A hand-held camera can turn far between frames.

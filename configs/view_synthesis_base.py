@@ -30,7 +30,7 @@ def recipe() -> ConfigDict:
     config.model.width = 32
     config.model.encoder = base.encoder()
     config.model.encoder.pixels_per_token = 16.0
-    config.train.num_steps, config.train.batch_size = 3_000, 4
+    config.train.num_steps, config.train.batch_size = 1_500, 4
     return config
 
 

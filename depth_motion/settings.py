@@ -22,6 +22,7 @@ _ADDED_SINCE_FORMAT_1 = {
     "init_from": "", "train.optimiser": "adamw", "train.momentum": 0.9, "train.tenfold_drops": (),
     "train.accumulate": 1, "train.profile_steps": 0,
 }  # fmt: skip
+_ADDED_FOR_VIDEO = {"data.min_shift": 0.0, "data.follow_aspect": False}
 
 
 def get_sweep(name: str) -> dict[str, dict[str, Any]]:
@@ -63,6 +64,8 @@ def override(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
             raise UserError(f"Unknown config key {key}.{hint}")
         value = _parse(key, str(value), values[key]) if isinstance(value, str | Path) else value
         result.update_from_flattened_dict({key: value})
+    if {"data.height", "data.width"} & changes.keys() and "data.follow_aspect" in values:
+        result.data.follow_aspect = result.data.follow_aspect and "data.follow_aspect" in changes
     if "train.num_steps" in changes:
         result.train.minutes = 0.0
     return result.lock()
@@ -105,7 +108,7 @@ def from_json(values: Mapping[str, Any]) -> ConfigDict:
         return tuple(value) if isinstance(value, list) else value
 
     config = ConfigDict(restore(values))
-    added = _ADDED_SINCE_FORMAT_1 | ({"data.min_shift": 0.0} if "frame_gap" in config.data else {})
+    added = _ADDED_SINCE_FORMAT_1 | (_ADDED_FOR_VIDEO if "frame_gap" in config.data else {})
     for key, value in added.items():
         *section, name = key.split(".")
         owner = config[section[0]] if section else config

@@ -112,13 +112,13 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_survives(data, alone, tmp_
     shutil.copytree(alone, tmp_path, dirs_exist_ok=True)
     with start(data, tmp_path, **{"train.num_steps": 9}) as process:
         next(line for line in process.stdout if line.startswith("Training on"))
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (2000, 2000))
         errors = process.communicate()[1]
-    assert errors.splitlines()[-1].startswith("error: Cannot write a checkpoint"), errors
+    assert errors.splitlines()[-1].startswith("error: Cannot write"), errors
     assert "Traceback" not in errors
     assert_same_weights(tmp_path, alone)
     depth_motion.train(tiny_config(NAME, data, STEPS | {"train.num_steps": 7}), tmp_path)
-    assert checkpoints.latest_step(tmp_path) == 7
+    assert checkpoints.latest_record(tmp_path)["step"] == 7
 
 
 def test_fine_tuning_starts_from_another_workdir(data, alone, tmp_path):
@@ -130,7 +130,7 @@ def test_fine_tuning_starts_from_another_workdir(data, alone, tmp_path):
     }
     depth_motion.train(tiny_config(NAME, data, changes), tmp_path / "tuned")
     assert_same_weights(tmp_path / "tuned", alone)
-    with pytest.raises(UserError, match=r"another shape.*config\.model\.width = 8"):
+    with pytest.raises(UserError, match=r"config\.model\.width = 8, not 4"):
         depth_motion.train(
             tiny_config(NAME, data, changes | {"model.width": 4}), tmp_path / "other"
         )

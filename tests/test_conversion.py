@@ -79,7 +79,7 @@ def test_colour_timing_and_sound_survive_a_conversion(model, tmp_path, suffix, s
     np.testing.assert_allclose(image[32, 8::16].astype(int), BARS[0, 8::16], atol=5)
     assert contents(tmp_path / f"out/bars_redcyan{suffix}")[2][1] == "yuv444p"
     half = contents(tmp_path / f"out/bars_LR{suffix}")[0][0]
-    assert "STEREO3D" in [data.type.name for data in half.side_data]
+    assert "STEREO3D" in [kind.name for kind in half.side_data]
     assert suffix == ".mp4" or tags["stereo_mode"] == "top_bottom"
 
 
@@ -168,7 +168,7 @@ def test_a_clip_gives_motion_a_trajectory_clouds_and_16_bit_depth(workdir, tmp_p
     )
     depth = np.load(out / "walk_frames/000001_depth.npy")
     np.testing.assert_allclose(
-        images.read_16_bits(out / "walk_frames/000001_depth16.png") / 256, depth, atol=0.002
+        images.read_16_bits(out / "walk_frames/000001_depth16.png") / 2048, depth, atol=0.002
     )
     assert np.load(out / "walk_frames/000001_motion.npy").shape == (*SIZE, 3)
     header, body = (out / "walk_points.ply").read_bytes().split(b"end_header\n", 1)

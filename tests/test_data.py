@@ -238,3 +238,11 @@ def test_batches_cover_each_epoch_and_can_start_anywhere():
     assert len(set(noise)) == 12
     np.testing.assert_equal(next(pipeline.batches(Numbers(), 2, seed=1, start=4)), first[4])
     assert next(pipeline.batches(Numbers(), 1, seed=1, start=3))["index"] == indices[3]
+
+
+def test_slow_footage_is_thinned_until_things_move(tmp_path):
+    wide, _, _ = helpers.stereo_pair(0, (64, 300))
+    for number in range(13):
+        save(tmp_path / f"{number}.png", wide[:, number : number + 200])
+    changes = {"data.root": tmp_path, "data.min_shift": 0.0175}
+    assert len(datasets.open_frames(configure("video", changes).data, "train").records) == 4

@@ -6,10 +6,13 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from depth_motion import UserError, methods
+from depth_motion.methods import batch_norm
 from depth_motion.models import encoders, pretrained
+from depth_motion.models.deep3d import Trunk
 from depth_motion.models.intrinsics import Intrinsics
-from depth_motion.models.layers import RandomizedLayerNorm
+from depth_motion.models.layers import RandomizedLayerNorm, standardise_imagenet
 from depth_motion.models.paper_motion import keep_above_average
+from depth_motion.models.resnet import ARCHITECTURES, ResNet
 from tests.helpers import configure
 
 KEY = jax.random.key(0)
@@ -29,7 +32,7 @@ def paper_shapes(changes=()):
 
 def weights_file(kind):
     try:
-        return pretrained.locate(PUBLISHED[kind])
+        return pretrained.locate(PUBLISHED.get(kind, f"timm/{kind}.tv_in1k"))
     except UserError:
         pytest.skip("the Hugging Face hub cannot be reached")
 
@@ -86,6 +89,26 @@ def test_imported_encoders_give_the_publishers_activations(kind):
         actual = jax.jit(encoder.apply)({"params": params}, PATTERN)[-1][0, ..., :32]
     expected = np.load(Path(__file__).parent / "data/publisher_activations.npz")[kind]
     np.testing.assert_allclose(actual, expected, atol=1e-3 * abs(expected).max())
+
+
+def test_resnet_50_with_batch_norm_and_vgg_give_the_publishers_activations():
+    published = np.load(Path(__file__).parent / "data/publisher_activations.npz")
+    image = standardise_imagenet(PATTERN)
+    resnet = ResNet(blocks=ARCHITECTURES[50][0], norm=batch_norm.layer("float32"), bottleneck=True)
+    shapes = jax.eval_shape(resnet.init, KEY, image)["params"]
+    params, statistics = pretrained.import_batch_norm_resnet(str(weights_file("resnet50")), shapes)
+    actual = {
+        "resnet50": jax.jit(resnet.apply)({"params": params, "batch_stats": statistics}, image)[-1]
+    }
+    vgg, image = Trunk((2, 2, 3, 3, 2)), image[:, :64, :96]
+    params = pretrained.import_vgg(
+        str(weights_file("vgg16")), jax.eval_shape(vgg.init, KEY, image)["params"]
+    )
+    actual["vgg16"] = jax.jit(vgg.apply)({"params": params}, image)[-1][-1]
+    for name, maps in actual.items():
+        np.testing.assert_allclose(
+            maps[0, ..., :32], published[name], atol=1e-3 * published[name].max()
+        )
 
 
 def test_the_papers_encoder_starts_from_imagenet():

@@ -128,6 +128,16 @@ def test_semi_global_matching_in_floats_and_in_16_bits(unseen):
     np.testing.assert_array_equal(exact.argmin(1), expected.argmin(1))
 
 
+def test_winners():
+    (cost,) = noise(0, (H, D, W))
+    from_right = [
+        [min(range(min(D, W - x)), key=lambda d: row[d, x + d]) for x in range(W)] for row in cost
+    ]
+    np.testing.assert_array_equal(
+        refinement.winners(jnp.asarray(cost)), (cost.argmin(1), from_right)
+    )
+
+
 @SEEDS
 def test_left_right_check_and_interpolation(seed):
     rng = np.random.default_rng(seed)

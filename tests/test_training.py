@@ -11,9 +11,10 @@ import pytest
 
 import depth_motion
 from depth_motion import UserError, methods
+from depth_motion.data import datasets
 from depth_motion.io import checkpoints
 from depth_motion.methods.contract import Loss
-from depth_motion.training import clock, echo
+from depth_motion.training import clock, echo, starting
 from depth_motion.training import workdir as workdirs
 from tests import helpers
 from tests.helpers import TINY, configure, frames, save, tiny
@@ -95,6 +96,23 @@ def test_a_folder_of_ten_frames_and_nothing_else_trains(tmp_path):
     depth_motion.train(tiny({"data.root": tmp_path / "frames"}, "video"), tmp_path / "run")
     assert abs(stored(tmp_path / "run")["params"]["intrinsics"]["corrections"]).max() > 0
     assert np.isfinite(depth_motion.load(tmp_path / "run").depth(tmp_path / "frames/0.jpg")).all()
+
+
+def test_mostly_portrait_footage_of_mixed_sizes_gets_a_portrait_network(tmp_path):
+    for name, size in {"a": (96, 64), "b": (128, 72), "c": (64, 96)}.items():
+        helpers.write_video(tmp_path / f"{name}.mp4", frames(4, size=size))
+    config = starting.fitted_to_data(configure("video", {"data.root": tmp_path}), None)
+    assert (config.data.height, config.data.width) == (256, 160)
+    examples = methods.build(config).examples(datasets.open_frames(config.data, "train"))
+    assert {int(examples(i, np.random.default_rng(0))["video"]) for i in range(len(examples))} == {
+        0,
+        1,
+        2,
+    }
+    fixed = configure("video", {"data.root": tmp_path, "data.width": 256})
+    assert starting.fitted_to_data(fixed, None).data.width == 256
+    resumed = configure("video", {"data.root": tmp_path}), {"config": fixed.to_dict()}
+    assert starting.fitted_to_data(*resumed).data.width == 256
 
 
 def test_a_workdir_holds_its_config_position_and_panels(workdir):

@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from depth_motion.cli import evaluate, export, predict, select, sweep, train
 from depth_motion.errors import UserError
@@ -41,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     flags, unknown = parser.parse_known_args(own)
     try:
         overrides = parse_overrides(unknown + rest)
+        _check_paths(flags, overrides)
         quieten_libraries()
         flags.run(flags, overrides)
     except (UserError, OSError) as error:
@@ -62,6 +64,25 @@ def parse_overrides(words: list[str]) -> dict[str, str]:
     return overrides
 
 
+def _check_paths(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
+    """Answers a mistyped path before JAX is imported."""
+    given = vars(flags)
+    paths = [overrides.get(key) for key in ("data.root", "init_from")]
+    paths += [given.get(key) for key in ("input", "right", "depth") if flags.run is predict.run]
+    for path in filter(None, paths):
+        if _is_absent(path):
+            raise UserError(f"{path} does not exist.")
+    makes_workdir = given.get("config") or given.get("follow")
+    if given.get("workdir") and not makes_workdir and _is_absent(f"{flags.workdir}/checkpoints"):
+        raise UserError(
+            f"{flags.workdir} holds no checkpoint. Pass the --workdir of a training run."
+        )
+
+
+def _is_absent(path: str | Path) -> bool:
+    return "://" not in str(path) and not Path(path).expanduser().exists()
+
+
 def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """The command's own words, and those of the overrides."""
     parts: tuple[list[str], list[str]] = [], []
@@ -78,3 +99,7 @@ def quieten_libraries() -> None:
     from absl import logging
 
     logging.set_verbosity(logging.WARNING)
+    # Orbax logs a failed save from each of its threads, before raising what we then report.
+    logging.get_absl_logger().addFilter(
+        lambda r: "orbax" not in r.pathname or r.levelname != "ERROR"
+    )

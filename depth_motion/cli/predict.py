@@ -41,9 +41,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Runs the command."""
-    for path in (flags.input, flags.right, flags.depth):
-        if path and not path.exists():
-            raise UserError(f"{path} does not exist.")
     viewing = Viewing(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(Viewing)})
     import numpy as np
 

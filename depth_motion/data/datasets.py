@@ -3,7 +3,9 @@
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import os
+import statistics
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -112,6 +114,14 @@ def make_request(
     )
 
 
+def usual_aspect(settings: Mapping[str, Any]) -> float:
+    """The median width over height of the first few training shots."""
+    source, request = make_request(settings, "train")
+    shots = itertools.islice(source.shots(request, cache_dir(settings) / "downloads"), 15)
+    shapes = [read()["image"].shape for shot in shots for read in itertools.islice(shot.readers, 1)]
+    return statistics.median_low([width / height for height, width, _ in shapes] or [1.0])
+
+
 def cache_dir(settings: Mapping[str, Any]) -> Path:
     """Where prepared data and downloads are kept."""
     default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
@@ -195,4 +205,4 @@ def _quiet() -> Iterator[None]:
 
 
 def _path(text: str) -> Path | None:
-    return files.location(text).resolve() if text else None
+    return files.resolved(files.location(text)) if text else None

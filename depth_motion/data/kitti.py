@@ -78,37 +78,24 @@ def _pair_shots(drives: list[Path]) -> Iterator[Shot]:
 
 def _labelled_shot(request: Request, drive: Path, camera: str) -> Shot:
     paths = _numbered(drive / camera / "data", images.SUFFIXES)
-    truths = {
-        n: p
-        for n, p in _truths(request, request.options["truth"], drive, camera).items()
-        if n in paths
-    }
-    readers = [
-        functools.partial(_read_labelled, drive, camera, n, paths[n], truths[n]) for n in truths
-    ]
-    watched = [
-        *(paths[n] for n in truths),
-        *truths.values(),
-        *(_small_files(drive) if truths else ()),
-    ]
-    return Shot(drive.name, watched, readers)
+    truths = _truths(request, request.options["truth"], drive, camera)
+    labelled = [(n, paths[n], truths[n]) for n in truths if n in paths]
+    watched = [path for _, *both in labelled for path in both]
+    readers = [functools.partial(_read_labelled, drive, camera, *frame) for frame in labelled]
+    return Shot(drive.name, watched and watched + _small_files(drive), readers)
 
 
 def _truths(request: Request, kind: str, drive: Path, camera: str) -> dict[int, Path]:
-    folder, base = (
-        Path(drive.name, "proj_depth/groundtruth", camera),
+    base, folder = (
         request.truth_root or request.root,
+        f"{drive.name}/proj_depth/groundtruth/{camera}",
     )
-    places = {
-        "lidar": [drive / "velodyne_points/data"],
-        "annotated": [base / part / folder for part in ("train", "val", "")],
+    kinds = {
+        "lidar": (".bin", [drive / "velodyne_points/data"]),
+        "annotated": (".png", [base / part / folder for part in ("train", "val", "")]),
     }
-    suffixes = (".bin",) if kind == "lidar" else (".png",)
-    return {
-        n: p
-        for place in choose(places, kind, "data.truth")
-        for n, p in _numbered(place, suffixes).items()
-    }
+    suffix, places = choose(kinds, kind, "data.truth")
+    return {n: path for place in places for n, path in _numbered(place, (suffix,)).items()}
 
 
 def _read_labelled(drive: Path, camera: str, number: int, image: Path, truth: Path | None) -> Frame:

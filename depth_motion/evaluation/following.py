@@ -21,7 +21,8 @@ def follow(workdir: str | Path, overrides: Mapping[str, Any]) -> None:
     folder, scored = files.location(workdir), None
     print(f"Following {folder}", flush=True)
     while True:
-        if checkpoints.latest_step(folder) in (None, scored):
+        latest = checkpoints.latest_record(folder)
+        if not latest or latest["step"] == scored:
             time.sleep(_POLL_SECONDS)
             continue
         record, params = checkpoints.read_model(folder)

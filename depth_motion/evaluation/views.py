@@ -6,7 +6,6 @@ from functools import partial
 import cv2
 import jax
 import numpy as np
-import scipy.optimize
 from jaxtyping import Float
 
 from depth_motion.data import datasets, transforms
@@ -32,9 +31,8 @@ def score(predictor: Predictor, frames: datasets.Frames, protocol: Protocol) -> 
     size = frames[0]["image"].shape[:2]
     window = protocol.window(size)
     data = predictor.config.data.to_dict() | {"height": size[0], "width": size[1]}
-    fitting = datasets.open_frames(data, "train", ("right",), protocol.truth).spread(
-        _SHIFTS_FITTED_ON
-    )
+    training = datasets.open_frames(data, "train", ("right",), protocol.truth)
+    fitting = training.spread(_SHIFTS_FITTED_ON)
     lefts, rights = (np.stack([frame[key] for frame in fitting]) for key in ("image", "right"))
     overall, by_row = parallax.fit_shifts(lefts, rights)
     from_depth = _fit_depth_model(predictor.config.eval.depth_workdir, fitting)
@@ -53,11 +51,10 @@ def score(predictor: Predictor, frames: datasets.Frames, protocol: Protocol) -> 
             disparities["DIBR's disparity"] = from_depth(left)
             views["dibr"] = _render(left, disparities["DIBR's disparity"])[0]
         views["smoothed_parallax"] = _render_smoothed(left, list(disparities.values())[-1])
-        own = (
-            predictor.right_view(left[window], as_crop=True)
-            if crops
-            else predictor.right_view(left)[window]
-        )
+        if crops:
+            own = predictor.right_view(left[window], as_crop=True)
+        else:
+            own = predictor.right_view(left)[window]
         views = {"network": own} | {name: np.asarray(view)[window] for name, view in views.items()}
         scores = {
             name: view_errors(v, frame["right"][window], left[window]) for name, v in views.items()
@@ -69,14 +66,12 @@ def panels(predictor: Predictor, left: Rgb) -> Pictures:
     """The probabilities in bands from near to far, and what each branch predicts by itself."""
     (result,) = predictor.run([{"image": transforms.resize_image(left, predictor.size)}])
     planes, shifts = result["probabilities"][::-1], result["shifts"][::-1]
-    bands = {
-        f"{shifts[band[0]]} to {shifts[band[-1]]} px": pictures.colour_disparity(
-            planes[band].sum(0), 1
-        )
-        for band in np.array_split(np.arange(len(shifts)), min(_BANDS, len(shifts)))
-    }
+    bands = {}
+    for band in np.array_split(np.arange(len(shifts)), min(_BANDS, len(shifts))):
+        title = f"{shifts[band[0]]} to {shifts[band[-1]]} px"
+        bands[title] = pictures.colour_disparity(planes[band].sum(0), 1)
     branches = {
-        f"branch {number}": pictures.colour_disparity(x - x.min(), float(np.ptp(x)))
+        f"branch {number}": pictures.colour_range(x)
         for number, x in enumerate(result.get("branches", ()), start=1)
     }
     named = {"bands": bands, "branches": branches}
@@ -89,6 +84,8 @@ def _fit_depth_model(workdir: str, fitting: Sequence[Frame]) -> Callable[[Rgb], 
     """Disparity as a / depth + b, with the a and b under which DIBR's error is least."""
     if not workdir:
         return None
+    import scipy.optimize
+
     model = load(workdir)
     if model.task not in ("depth", "motion"):
         raise UserError(f"config.eval.depth_workdir should predict depth; {workdir} does not.")
@@ -97,14 +94,11 @@ def _fit_depth_model(workdir: str, fitting: Sequence[Frame]) -> Callable[[Rgb], 
     unit = float(np.mean(inverses))
 
     def error(line: np.ndarray) -> float:
-        a, b = line.tolist()
-        views = (
-            _render(f["image"], a * x / unit + b)[0] for f, x in zip(fitting, inverses, strict=True)
-        )
-        return sum(
-            cv2.norm(np.asarray(v), f["right"], cv2.NORM_L1)
-            for v, f in zip(views, fitting, strict=True)
-        )
+        (a, b), total = line.tolist(), 0.0
+        for frame, inverse in zip(fitting, inverses, strict=True):
+            view, _ = _render(frame["image"], a * inverse / unit + b)
+            total += cv2.norm(np.asarray(view), frame["right"], cv2.NORM_L1)
+        return total
 
     start = min((np.array([a, 0.0]) for a in (1, 2, 4, 8, 16, 32)), key=error)
     simplex = start + np.array([[0, 0], [start[0] / 3, 0], [0, 1]])

@@ -1,6 +1,5 @@
 """Chaining a clip's motions into one trajectory and one point cloud."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,16 +15,18 @@ from depth_motion.io.images import Rgb
 Points = Float[np.ndarray, "*points 3"]
 
 _FARTHEST = 4.0  # Points beyond this many median depths are too uncertain for a cloud.
+_STEEPEST = 30.0  # Depth that changes by more, in widths of a pixel, is an edge.
 
 
 class Tracked(NamedTuple):
-    """A frame in the first frame's axes and unit of length."""
+    """A frame with its place in the first frame's axes and unit of length."""
 
     image: Rgb
     time: float
-    result: Example  # As `Predictor.motion` gives it.
+    result: Example  # As `Predictor.motion` gives it, in the frame's own unit.
     world_from_camera: Float[np.ndarray, "4 4"]
-    after_cut: bool
+    scale: float = 1.0  # The length of that unit in the first frame's.
+    after_cut: bool = False
 
 
 def track(
@@ -35,31 +36,37 @@ def track(
     name: str,
 ) -> Iterator[Tracked]:
     """Across a cut the camera is taken to stand still, and relative depth starts a new scale."""
-    pose, expected, cuts, after_cut = np.eye(4), None, CutDetector(), False
-    for current, following in itertools.pairwise(itertools.chain(frames, [None])):
-        assert current is not None
-        image, time = current
-        if expected is None and not after_cut:
-            cuts.is_cut(image)
-        is_last = (
-            following is None or following[0].shape != image.shape or cuts.is_cut(following[0])
-        )
+    pose, expected, after_cut = np.eye(4), None, False
+    for image, time, following in _with_next(frames):
         result = predictor.motion(
-            image, image if is_last or not following else following[0], intrinsics, name
+            image, image if following is None else following, intrinsics, name
         )
-        if is_last:
+        if following is None:
             result |= {"next_from_current": np.eye(4), "object_motion": 0 * result["object_motion"]}
+        scale = _scale(result["depth"], *expected) if expected else 1.0
+        yield Tracked(image, time, result, pose, scale, after_cut)
+
         step = np.array(result["next_from_current"], float)
-        if predictor.units != "metres" and expected:
-            scale = _scale(result["depth"], *expected)
-            step[:3, 3] *= scale
-            result |= {key: result[key] * scale for key in ("depth", "object_motion")}
-        result["next_from_current"] = step
-        yield Tracked(image, time, result, pose, after_cut)
         u, _, vt = np.linalg.svd(step[:3, :3])
         step[:3, :3] = u @ vt  # So that rounding does not add up to a matrix that evo refuses.
-        pose, after_cut = pose @ np.linalg.inv(step), is_last
-        expected = None if is_last else _carried(result, step)
+        step[:3, 3] *= scale
+        pose, after_cut = pose @ np.linalg.inv(step), following is None
+        chained = predictor.units != "metres" and not after_cut
+        expected = (
+            _carried(scale * result["depth"], result["intrinsics"], step) if chained else None
+        )
+
+
+def _with_next(frames: Iterable[tuple[Rgb, float]]) -> Iterator[tuple[Rgb, float, Rgb | None]]:
+    """Each frame and its time, with the next frame of the same shot if there is one."""
+    cuts, previous = CutDetector(), None
+    for image, time in frames:
+        is_cut = cuts.is_cut(image)
+        if previous:
+            yield *previous, None if is_cut or image.shape != previous[0].shape else image
+        previous = image, time
+    if previous:
+        yield *previous, None
 
 
 def back_project(
@@ -80,12 +87,8 @@ def point_cloud(
     points = back_project(depth, intrinsics, stride)
     z, square = points[..., 2].astype(np.float32), np.ones((3, 3), np.uint8)
     span = cv2.dilate(z, square) / np.maximum(cv2.erode(z, square), 1e-9)
-    known = z[z > 0]
-    kept = (
-        (z > 0)
-        & (z < _FARTHEST * np.median(known if known.size else 1))
-        & (span < 1 + 30 * stride / intrinsics[0])
-    )
+    farthest = _FARTHEST * np.median(z[z > 0]) if z.any() else 0
+    kept = (z > 0) & (z < farthest) & (span < 1 + _STEEPEST * stride / intrinsics[0])
     return points[kept], image[::stride, ::stride][kept]
 
 
@@ -104,7 +107,7 @@ class Cloud:
             return
         result, pose = frame.result, frame.world_from_camera
         moving = np.abs(result["object_motion"]).sum(-1) > 0.01 * result["depth"]
-        depth = np.where(moving, 0, result["depth"])
+        depth = np.where(moving, 0, frame.scale * result["depth"])
         points, colours = point_cloud(
             frame.image, depth, result["intrinsics"], self._POINTS_A_FRAME
         )
@@ -112,11 +115,18 @@ class Cloud:
         if len(self.parts) > self._FRAMES:
             self.parts, self._every = self.parts[::2], 2 * self._every
 
+    def joined(self) -> tuple[Points, np.ndarray]:
+        """All points, and their colours."""
+        points, colours = zip(*self.parts, strict=True)
+        return np.concatenate(points), np.concatenate(colours)
 
-def _carried(result: Example, next_from_current: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A few of the frame's points in the next frame: their pixels, and their depths."""
-    stride, (fx, fy, cx, cy) = max(result["depth"].shape[1] // 64, 1), result["intrinsics"]
-    points = back_project(result["depth"], result["intrinsics"], stride).reshape(-1, 3)
+
+def _carried(
+    depth: np.ndarray, intrinsics: np.ndarray, next_from_current: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A few of a frame's points in the next frame: their pixels, and their depths."""
+    fx, fy, cx, cy = intrinsics
+    points = back_project(depth, intrinsics, stride=max(depth.shape[1] // 64, 1)).reshape(-1, 3)
     points = points @ next_from_current[:3, :3].T + next_from_current[:3, 3]
     points = points[points[:, 2] > 0]
     return np.rint(points[:, 1::-1] / points[:, 2:] * (fy, fx) + (cy, cx)).astype(int), points[:, 2]

@@ -9,9 +9,9 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from depth_motion.errors import UserError
-from depth_motion.inference import conversion, writers
+from depth_motion.inference import conversion, depth_outputs, stereo_outputs
 from depth_motion.inference.predictor import Predictor
-from depth_motion.inference.sinks import Item, Sink
+from depth_motion.inference.sinks import Facts, Item, Sink
 from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images, video
 from depth_motion.io.calibration import StereoRig
@@ -68,11 +68,8 @@ def predict_files(
         with Sink(item, output, frames) as sink:
             facts = _write(predictor, item, sink, wanted, options, partners.get(item.path))
         about = {"units": predictor.units, "step": predictor.step} if predictor else {}
-        kind = (
-            _OWN_FORMATS[predictor.task][0]
-            if predictor and set(wanted) - set(conversion.FORMATS)
-            else "3d"
-        )
+        only_3d = set(wanted) <= conversion.FORMATS.keys()
+        kind = _OWN_FORMATS[predictor.task][0] if predictor and not only_3d else "3d"
         files.write_json(sink.whole(f"_{kind}.json"), {"input": item.path.name, **about, **facts})
     return list(written)
 
@@ -84,7 +81,7 @@ def _write(
     wanted: list[str],
     options: Options,
     partner: Path | None,
-) -> writers.Facts:
+) -> Facts:
     in_3d = [name for name in wanted if name in conversion.FORMATS]
     if not predictor:
         assert partner
@@ -95,16 +92,18 @@ def _write(
                 raise UserError(f"{partner} does not have the shape of {item.path}.")
             return conversion.nearness_from_depth(depth)
 
-        return writers.write_3d(nearness, None, item, sink, in_3d, options.viewing)
+        return stereo_outputs.write_3d(nearness, None, item, sink, in_3d, options.viewing)
     if partner:
-        return writers.write_disparity(predictor, item, sink, partner, options.rig)
-    facts: writers.Facts = {}
+        return stereo_outputs.write_disparity(predictor, item, sink, partner, options.rig)
+    facts: Facts = {}
     if in_3d:
-        facts |= writers.write_3d(predictor.nearness, predictor, item, sink, in_3d, options.viewing)
+        facts |= stereo_outputs.write_3d(
+            predictor.nearness, predictor, item, sink, in_3d, options.viewing
+        )
     if "right" in wanted:
-        facts |= writers.write_right(predictor, item, sink)
+        facts |= stereo_outputs.write_right(predictor, item, sink)
     elif wanted != in_3d:
-        facts |= writers.write_depth(predictor, item, sink, wanted, options.intrinsics)
+        facts |= depth_outputs.write_depth(predictor, item, sink, wanted, options.intrinsics)
     return facts
 
 
@@ -119,10 +118,8 @@ def _usual_formats(predictor: Predictor | None, item: Item, options: Options) ->
 
 
 def _check(predictor: Predictor | None, options: Options, items: list[Item]) -> None:
-    task, clips = (
-        predictor.task if predictor else "file",
-        [item.path for item in items if item.is_clip],
-    )
+    task = predictor.task if predictor else "file"
+    clips = [item.path for item in items if item.is_clip]
     if (task == "disparity") != bool(options.right):
         raise UserError("Only a stereo matcher takes --right, and it needs it.")
     if options.rig and not options.right:
@@ -167,9 +164,8 @@ def _partners(items: list[Item], right: Path | None, depth: Path | None) -> dict
             raise UserError(f"--input is a folder, so {other} should be one too.")
         return {items[0].path: other}
     # Later entries win, so an array is preferred to the picture of it.
-    found = files.list_files(other, images.SUFFIXES) + files.list_files(
-        other, (".npy", ".pfm") if depth else ()
-    )
+    arrays = files.list_files(other, (".npy", ".pfm")) if depth else []
+    found = files.list_files(other, images.SUFFIXES) + arrays
     by_name = {_common_part(path): path for path in found}
     exact = {path.name: path for path in found} if right else {}
     partners = {}

@@ -4,11 +4,15 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from depth_motion.io import files, images, video
 from depth_motion.io.images import Rgb
+
+Facts = dict[str, Any]  # For the JSON file beside the outputs.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,12 +69,17 @@ class Sink(contextlib.ExitStack):
         self.whole("_frames").mkdir(exist_ok=True)
         return self.whole("_frames") / f"{index:06d}{ending}"
 
+    def store(self, suffix: str, values: np.ndarray, index: int = 0) -> None:
+        """Writes a frame's numbers, if such files are wanted."""
+        if path := self.of_frame(index, f"{suffix}.npy"):
+            files.write_array(path, values.astype(np.float32))
+
     def show(
         self,
         suffix: str,
         picture: Rgb,
-        index: int,
-        time: float,
+        index: int = 0,
+        time: float = 0,
         packing: video.Packing | None = None,
     ) -> None:
         """Writes a picture, or adds it to its video. One with a packing keeps the input's sound."""

@@ -9,6 +9,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from depth_motion.errors import UserError, explaining
+from depth_motion.io import files
 
 FORMAT_VERSION = 1
 Record = dict[str, Any]  # docs/training.md lists its keys.
@@ -25,15 +26,15 @@ def manager(workdir: Path, writable: bool = False) -> ocp.CheckpointManager:
         cleanup_tmp_directories=writable,
         multiprocessing_options=alone,
     )
-    return ocp.CheckpointManager(workdir.resolve() / "checkpoints", options=options)
+    return ocp.CheckpointManager(files.resolved(workdir) / "checkpoints", options=options)
 
 
-def latest_step(workdir: Path) -> int | None:
+def latest_record(workdir: Path) -> Record | None:
     """Of the workdir's complete checkpoints, if it has any."""
     if not (workdir / "checkpoints").is_dir():
         return None
     with contextlib.closing(manager(workdir)) as store:
-        return store.latest_step()
+        return read_record(store)
 
 
 def close(store: ocp.CheckpointManager) -> None:

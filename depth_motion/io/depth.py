@@ -11,12 +11,12 @@ from depth_motion.io import disparity as disparity_files
 from depth_motion.io import files, images
 
 Depth = Float[np.ndarray, "h w"]
-STEPS_PER_UNIT = 256
+KITTI_STEPS = 256  # In a metre.
 
 
-def write_16_bits(path: Path, depth: Depth) -> None:
-    """KITTI's format. What is too far for it is written as unknown."""
-    steps = np.rint(STEPS_PER_UNIT * depth)
+def write_16_bits(path: Path, depth: Depth, steps_per_unit: int) -> None:
+    """What is too far for 16 bits is written as unknown."""
+    steps = np.rint(steps_per_unit * depth)
     images.write_image(path, np.where(steps < 65535, steps, 0).astype(np.uint16))
 
 
@@ -59,7 +59,7 @@ def check(depth: Depth, source: Path, plausible: tuple[float, float] = (0, np.in
 
 def read_kitti_depth(path: Path) -> Depth:
     """An annotated depth map, stored as metres times 256."""
-    return images.read_16_bits(path) / STEPS_PER_UNIT
+    return images.read_16_bits(path) / KITTI_STEPS
 
 
 def read_cityscapes_depth(path: Path, focal_times_baseline: float) -> Depth:

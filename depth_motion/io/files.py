@@ -22,6 +22,11 @@ def location(path: str | os.PathLike[str]) -> Path:
     return cast(Path, epath.Path(path))
 
 
+def resolved(path: Path) -> Path:
+    """Absolute and without links."""
+    return path if is_remote(path) else path.resolve()
+
+
 def is_remote(path: str | os.PathLike[str]) -> bool:
     """Whether it names a bucket."""
     return "://" in os.fspath(path)
@@ -108,9 +113,9 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
 def folders(root: Path, seen: set[Path] | None = None) -> Iterator[Path]:
     """The root and the visible folders under it, through links but never twice."""
     seen = set() if seen is None else seen
-    if not root.is_dir() or root.resolve() in seen:
+    if not root.is_dir() or resolved(root) in seen:
         return
-    seen.add(root.resolve())
+    seen.add(resolved(root))
     yield root
     with reading(root):
         children = sorted(path for path in root.iterdir() if path.is_dir())

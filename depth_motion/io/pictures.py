@@ -15,10 +15,17 @@ def colour_depth(depth: Float[np.ndarray, "h w"], nearest: float | None = None) 
     return colour_disparity(inverse, 1 / (nearest or near_depth(depth)))
 
 
-def colour_disparity(disparity: Float[np.ndarray, "h w"], highest: float) -> Rgb:
+def colour_disparity(disparity: Float[np.ndarray, "h w"], highest: float | np.floating) -> Rgb:
     """From black at 0, or where it is unknown, to white at `highest`."""
-    levels = np.clip(np.nan_to_num(disparity) * (255 / max(highest, 1e-9)), 0, 255).astype(np.uint8)
+    levels = np.clip(np.nan_to_num(disparity) * (255 / max(float(highest), 1e-9)), 0, 255).astype(
+        np.uint8
+    )
     return cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
+
+
+def colour_range(values: Float[np.ndarray, "h w"]) -> Rgb:
+    """From black at the least to white at the largest."""
+    return colour_disparity(values - values.min(), float(np.ptp(values)))
 
 
 def near_depth(depth: Float[np.ndarray, "h w"]) -> float:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from scipy.spatial.transform import Rotation
 
 from depth_motion.io import files
 
@@ -27,6 +26,8 @@ def write_ply(
 
 def write_tum(path: Path, times: Sequence[float], world_from_camera: Poses) -> None:
     """Lines of time, position and quaternion (x, y, z, w)."""
+    from scipy.spatial.transform import Rotation
+
     quaternions = Rotation.from_matrix(world_from_camera[:, :3, :3]).as_quat()
     with files.replacing(path) as partial:
         np.savetxt(

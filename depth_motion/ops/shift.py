@@ -13,7 +13,8 @@ from jaxtyping import Array, ArrayLike, Bool, ScalarLike, Shaped
 
 def shifter(x: Shaped[Array, "*rows w"], reach: int) -> Callable[[ArrayLike], Array]:
     """A function of d, up to `reach` either way, that reads x at column + d. Edges repeat."""
-    padded = jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(reach, reach)], mode="edge")
+    ends = (jnp.repeat(end, reach, -1) for end in (x[..., :1], x[..., -1:]))
+    padded = jnp.concatenate([next(ends), x, next(ends)], -1)
     return lambda d: lax.dynamic_slice_in_dim(padded, jnp.add(d, reach), x.shape[-1], -1)
 
 

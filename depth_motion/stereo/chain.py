@@ -47,7 +47,7 @@ PRESETS = {
         1.3, 13.9, 4.5, 2, 2.75, 0.13, 1.67, 2, 14, 0.02, 2, 16, False
     ),
     "census": Constants(4, 128, 3, 3.5, 1.25, 1, 7.74, 6),
-    "outdoor": Constants(1.0, 5.0, 1.2, 2, 1.5, 0.08, 2.0, 4, exact=False, unseen_cost=0.4),
+    "outdoor": Constants(1.0, 5.0, 1.2, 2, 1.5, 0.08, 1.3, 4, exact=False, unseen_cost=0.4),
     "indoor": Constants(1.3, 4.5, 3, 4, 1.5, 0.12, 1.0, 1, exact=False, unseen_cost=0.28),
 }
 
@@ -57,15 +57,13 @@ def match(
 ) -> tuple[Disparity, Mask]:
     """Disparity, and where it passed the left-right check. Costs lie between 0 and `highest`."""
     total = _regularise(cost, highest, left, right, constants)
-    disparity = total.argmin(1)
+    disparity, from_right = refinement.winners(total)
     if constants.exact and constants.interpolate:
         # In a mirror, the right view is a left one.
         mirrored = (x[..., ::-1] for x in (seen_from_right(cost, highest), right, left))
         other_cost, other_left, other_right = mirrored
         other = _regularise(other_cost, highest, other_left, other_right, constants)
-        from_right = other.argmin(1)[:, ::-1]
-    else:
-        from_right = right_disparity(total)
+        from_right = refinement.winners(other)[0][:, ::-1]
     correct, mismatched = refinement.left_right_check(disparity, from_right, cost.shape[1])
     if constants.interpolate:
         disparity = refinement.interpolate(disparity, correct, mismatched)
@@ -73,12 +71,6 @@ def match(
     if constants.blur_sigma and constants.blur_threshold:
         smooth = refinement.bilateral_filter(smooth, constants.blur_sigma, constants.blur_threshold)
     return smooth, correct
-
-
-def right_disparity(cost: Real[Array, "h d w"]) -> refinement.Whole:
-    """Each right pixel's cheapest disparity under the left view's costs."""
-    is_float = jnp.issubdtype(cost.dtype, jnp.floating)
-    return seen_from_right(cost, jnp.inf if is_float else jnp.iinfo(cost.dtype).max).argmin(1)
 
 
 def _regularise(

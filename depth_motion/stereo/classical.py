@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from depth_motion.ops.holes import fill_from_background
 from depth_motion.ops.shift import in_right_view, stack_shifts
-from depth_motion.stereo import chain, costs, refinement, sgm
+from depth_motion.stereo import costs, refinement, sgm
 from depth_motion.stereo.costs import Grey, Volume
 from depth_motion.stereo.refinement import Disparity, Mask
 
@@ -59,8 +59,8 @@ def run_opencv(matcher: cv2.StereoMatcher, left: np.ndarray, right: np.ndarray) 
 def cheapest(cost: Volume) -> tuple[Disparity, Mask]:
     """The winner at each pixel, and whether the right view agrees."""
     cost = jnp.where(in_right_view(*cost.shape[1:]), cost, _EXCLUDED)
-    winner = cost.argmin(1)
-    correct, _ = refinement.left_right_check(winner, chain.right_disparity(cost), cost.shape[1])
+    winner, from_right = refinement.winners(cost)
+    correct, _ = refinement.left_right_check(winner, from_right, cost.shape[1])
     return winner.astype(jnp.float32), correct
 
 

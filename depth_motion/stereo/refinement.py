@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Real
 
 from depth_motion.ops.holes import row_neighbours
+from depth_motion.ops.shift import shifter
 
 Whole = Int[Array, "h w"]
 Disparity = Float[Array, "h w"]
@@ -15,6 +16,25 @@ Mask = Bool[Array, "h w"]
 
 # The steps of the 16 rays, as (down, across).
 RAYS = [(y, x) for y in range(-2, 3) for x in range(-2, 3) if math.gcd(y, x) == 1]
+
+
+def winners(cost: Real[Array, "h d w"]) -> tuple[Whole, Whole]:
+    """The cheapest disparity of each left pixel, and under the same costs of each right one."""
+    _, count, width = cost.shape
+
+    # A plane at a time stays in the cache, where `argmin` over the middle axis would not.
+    def compare(d: Array, best: list[tuple[Array, Whole]]) -> list[tuple[Array, Whole]]:
+        plane = lax.optimization_barrier(cost[:, d])
+        inside = jnp.arange(width) + d < width
+        candidates = (plane, jnp.array(True)), (shifter(plane, count)(d), inside)
+        return [
+            (jnp.where(wins := exists & (new < least), new, least), jnp.where(wins, d, winner))
+            for (new, exists), (least, winner) in zip(candidates, best, strict=True)
+        ]
+
+    start = cost[:, 0], jnp.zeros((len(cost), width), jnp.int16)
+    (_, left), (_, right) = lax.fori_loop(jnp.int16(1), jnp.int16(count), compare, [start] * 2)
+    return left.astype(jnp.int32), right.astype(jnp.int32)
 
 
 def left_right_check(left: Whole, right: Whole, count: int) -> tuple[Mask, Mask]:

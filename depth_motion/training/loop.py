@@ -16,9 +16,9 @@ from depth_motion import methods, runtime, settings
 from depth_motion.data import datasets, pipeline
 from depth_motion.errors import UserError
 from depth_motion.evaluation.evaluator import evaluate
-from depth_motion.io import files
+from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method
-from depth_motion.training import echo, guards, parallel
+from depth_motion.training import echo, guards, parallel, starting
 from depth_motion.training import workdir as workdirs
 from depth_motion.training.clock import Clock, Every
 from depth_motion.training.reporting import Reporter
@@ -33,7 +33,9 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
     started = time.monotonic() if started is None else started
     runtime.prepare()
     settings.check(config)
-    method, folder = methods.build(config), files.location(workdir)
+    folder = files.location(workdir)
+    config = starting.fitted_to_data(config, checkpoints.latest_record(folder))
+    method = methods.build(config)
     devices = parallel.Devices(config.train.batch_size, config.train.accumulate)
     frames = datasets.open_frames(config.data, "train", method.fields)
     examples = method.examples(frames)

@@ -27,13 +27,6 @@ class State(NamedTuple):
     health: dict[str, Scalar]  # Running means of the diagnostics that have floors.
 
 
-def initial_params(method: Method, seed: int, num_videos: int) -> Params:
-    """Random, before any pretrained weights."""
-    # This generator compiles several times faster than the default one.
-    key = jax.random.key(seed, impl="unsafe_rbg")
-    return jax.jit(method.init, static_argnums=1)(key, num_videos)
-
-
 def fresh_state(method: Method, config: ConfigDict, params: Params) -> State:
     """A state at step 0 around the groups that train."""
     health = {name: jnp.zeros(()) for name in method.floors}

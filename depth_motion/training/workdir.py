@@ -16,11 +16,21 @@ from depth_motion.data.datasets import PATH_SETTINGS, Frames
 from depth_motion.errors import UserError
 from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method, Params
-from depth_motion.training.step import State, fresh_state, initial_params, split_frozen
+from depth_motion.training.starting import starting_params
+from depth_motion.training.step import State, fresh_state, split_frozen
 
 _PATHS = ("init_from", "eval.depth_workdir", *(f"data.{key}" for key in PATH_SETTINGS))
 # What may differ between the processes of one run. All else would make it another run.
-_MAY_CHANGE = ("train.", "eval.", "stereo.", "model.dtype", "model.encoder.weights", *_PATHS)
+_MAY_CHANGE = (
+    "train.",
+    "eval.",
+    "stereo.",
+    "model.dtype",
+    "model.encoder.weights",
+    "data.min_shift",
+    "data.follow_aspect",
+    *_PATHS,
+)
 
 
 @contextlib.contextmanager
@@ -57,12 +67,7 @@ class Run:
             like = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
             state = State(params, **checkpoints.read_tree(self.store, "training", like))
         else:
-            params = initial_params(method, config.seed, len(self.frames.videos))
-            if config.init_from:
-                params = _inherit(params, method, config)
-            else:
-                params = method.adapt(method.load_pretrained(params), self.frames)
-            params, frozen = split_frozen(method, params)
+            params, frozen = split_frozen(method, starting_params(method, config, self.frames))
             state = jax.jit(partial(fresh_state, method, config))(params)
         if jax.process_index() == 0:
             files.write_json(self.store.directory.parent / "config.json", self._stored_config())
@@ -85,7 +90,9 @@ class Run:
         """With absolute paths, so that the workdir finds its data from any folder."""
         values = settings.flatten(self.config)
         paths = {
-            key: str(files.location(values[key]).resolve()) for key in _PATHS if values.get(key)
+            key: str(files.resolved(files.location(values[key])))
+            for key in _PATHS
+            if values.get(key)
         }
         return settings.override(self.config, paths).to_dict()
 
@@ -105,26 +112,6 @@ def _check_same_run(record: checkpoints.Record, config: ConfigDict, videos: list
         raise UserError(
             f"This workdir was trained on other videos ({odd} differs). Use a new --workdir."
         )
-
-
-def _inherit(fresh: Params, method: Method, config: ConfigDict) -> Params:
-    """Another workdir's parameters, but for those of its own videos and any that it lacks."""
-    record, trained = checkpoints.read_model(files.location(config.init_from))
-    before, now = settings.flatten(settings.from_json(record["config"])), settings.flatten(config)
-    shared = [group for group in fresh if group in trained and group not in method.per_video]
-    shapes = (
-        jax.tree.map(np.shape, [params[group] for group in shared]) for params in (fresh, trained)
-    )
-    if before["method"] != config.method or next(shapes) != next(shapes):
-        keys = [
-            k
-            for k in now
-            if k.startswith(("method", "model.", "data.height", "data.width"))
-            and before.get(k) != now[k]
-        ]
-        differences = "; ".join(f"config.{key} = {before.get(key)!r}" for key in keys)
-        raise UserError(f"The model in {config.init_from} has another shape. It has {differences}.")
-    return fresh | {group: trained[group] for group in shared}
 
 
 def _training_part(state: State) -> Params:

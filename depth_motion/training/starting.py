@@ -1,0 +1,64 @@
+"""What a new run starts from."""
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from ml_collections import ConfigDict
+
+from depth_motion import settings
+from depth_motion.data import datasets
+from depth_motion.errors import UserError
+from depth_motion.io import checkpoints, files
+from depth_motion.methods.contract import Method, Params
+
+# Settings of the model that another workdir's weights can be used under.
+_MAY_DIFFER = ("dtype", "weights", "frozen", "intrinsics", "object_motion", "pixels_per_token")
+_MOST_DISTORTION = 1.4
+
+
+def initial_params(method: Method, seed: int, num_videos: int) -> Params:
+    """Random, before any pretrained weights."""
+    # This generator compiles several times faster than the default one.
+    key = jax.random.key(seed, impl="unsafe_rbg")
+    return jax.jit(method.init, static_argnums=1)(key, num_videos)
+
+
+def starting_params(method: Method, config: ConfigDict, frames: datasets.Frames) -> Params:
+    """Pretrained and adapted to the data, or taken from `config.init_from`."""
+    params = initial_params(method, config.seed, len(frames.videos))
+    if not config.init_from:
+        return method.adapt(method.load_pretrained(params), frames)
+    record, trained = checkpoints.read_model(files.location(config.init_from))
+    before, now = settings.flatten(settings.from_json(record["config"])), settings.flatten(config)
+    for key in ("method", *(key for key in now if key.startswith("model."))):
+        if before.get(key) != now[key] and not key.endswith(_MAY_DIFFER):
+            raise UserError(
+                f"{config.init_from} was trained with config.{key} = {before.get(key)!r}, not "
+                f"{now[key]!r}. Use the same model to fine-tune it."
+            )
+    # What stays fresh belongs to the other run's videos, or is a layer sized by its images.
+    fresh = flatten_dict(params)
+    inherited = {
+        path: value
+        for path, value in flatten_dict(trained).items()
+        if path in fresh
+        and path[0] not in method.per_video
+        and np.shape(value) == fresh[path].shape
+    }
+    return unflatten_dict(fresh | inherited)
+
+
+def fitted_to_data(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:
+    """With `data.follow_aspect`, images that the network would distort get one of their shape."""
+    data = config.data
+    began_without = record and not record["config"]["data"].get("follow_aspect")
+    if not data.get("follow_aspect") or began_without:
+        return config
+    aspect, area = datasets.usual_aspect(data), data.height * data.width
+    if 1 / _MOST_DISTORTION < aspect * data.height / data.width < _MOST_DISTORTION:
+        return config
+    height, width = (
+        32 * max(round((area * ratio) ** 0.5 / 32), 1) for ratio in (1 / aspect, aspect)
+    )
+    changes = {"data.height": height, "data.width": width, "data.follow_aspect": True}
+    return settings.override(config, changes)
