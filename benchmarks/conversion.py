@@ -15,8 +15,10 @@ import jax
 import numpy as np
 
 from benchmarks import parse_with_config, peak_memory, random_predictor, seconds_per_call
-from depth_motion import to_3d
+from depth_motion.inference.conversion import Scene
 from depth_motion.inference.outputs import Options, predict_files
+from depth_motion.inference.steadying import steadied
+from depth_motion.viewing import Viewing
 
 
 def main() -> None:
@@ -28,7 +30,12 @@ def main() -> None:
     image = cv2.resize(
         np.random.default_rng(0).integers(256, size=(270, 480, 3), dtype=np.uint8), (1920, 1080)
     )
-    _, seconds = seconds_per_call(lambda: to_3d(image, model, "sbs"))
+
+    def convert() -> list[np.ndarray]:
+        (frame,) = steadied([(image, 0.0)], model.nearness)
+        return Scene(frame, Viewing(), model, pad=False).eyes
+
+    _, seconds = seconds_per_call(convert)
     print(f"{flags.config} on {jax.devices()[0].device_kind}")
     print(f"in memory     {1 / seconds:.1f} frames/s")
     if flags.video:

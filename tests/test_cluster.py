@@ -114,8 +114,7 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_survives(data, alone, tmp_
         next(line for line in process.stdout if line.startswith("Training on"))
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (2000, 2000))
         errors = process.communicate()[1]
-    assert errors.splitlines()[-1].startswith("error: Cannot write"), errors
-    assert "Traceback" not in errors
+    assert (process.returncode, errors.count("error: Cannot write")) == (1, 1), errors
     assert_same_weights(tmp_path, alone)
     depth_motion.train(tiny_config(NAME, data, STEPS | {"train.num_steps": 7}), tmp_path)
     assert checkpoints.latest_record(tmp_path)["step"] == 7
@@ -147,7 +146,7 @@ def test_a_dataset_in_a_bucket_reads_as_a_local_one(data, monkeypatch):
 
     bucket = Bucket()
     bucket.put(str(data / "pairs"), "bucket/pairs", recursive=True)
-    monkeypatch.setattr(fsspec, "filesystem", lambda name: bucket)
+    monkeypatch.setattr(fsspec, "filesystem", lambda name, **_: bucket)
     remote, local = (
         datasets.open_frames({"name": "kitti2015", "root": root}, "train", ("right", "disparity"))
         for root in ("gs://bucket/pairs", str(data / "pairs"))

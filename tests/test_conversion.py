@@ -5,6 +5,7 @@ import json
 from fractions import Fraction
 
 import av
+import jax
 import numpy as np
 import pytest
 from av.video.reformatter import VideoReformatter
@@ -135,6 +136,22 @@ def test_any_depth_model_a_depth_file_and_the_selection_layer_make_3d(model, wor
         depth_motion.to_3d(picture, model, "sbs", renderer="selection", divergence=0), 2, 1
     )
     np.testing.assert_array_equal([left, right], [picture, picture])
+
+
+def test_mixed_sizes_share_their_programs_and_padding_changes_nothing(model, caplog):
+    pictures = [frames(1, size=(60 + 7 * n, 90 + 11 * n))[0] for n in range(4)]
+    np.testing.assert_allclose(
+        np.int16(model.right_view(pictures[0])), model.right_view(pictures[0], pad=False), atol=1
+    )
+    depth_motion.to_3d(pictures[0], model)
+    with jax.log_compiles():
+        for picture in pictures:
+            assert (
+                model.right_view(picture).shape
+                == depth_motion.to_3d(picture, model).shape
+                == picture.shape
+            )
+    assert "Compiling" not in caplog.text
 
 
 def test_an_interrupted_conversion_leaves_nothing(model, tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 
 from depth_motion.data import transforms
 from depth_motion.errors import UserError
+from depth_motion.inference.padding import padded
 from depth_motion.inference.predictor import Picture, Predictor, read
 from depth_motion.inference.steadying import Map, Steadied, steadied
 from depth_motion.io.images import Rgb
@@ -21,7 +22,7 @@ from depth_motion.viewing import Viewing
 
 _MAP_SIZE = (160, 640)  # Depth edges are placed to one pixel of a map this large.
 _QUILT_SIDE = 4096
-_render = jax.jit(lambda image, disparity, gain: dibr.render(image, disparity, gain)[0])
+_render = jax.jit(lambda *arguments: dibr.render(*arguments)[0])
 
 
 @dataclasses.dataclass
@@ -31,6 +32,7 @@ class Scene:
     frame: Steadied
     viewing: Viewing
     model: Predictor | None = None
+    pad: bool = True  # A video has one size, which is worth compiling for.
 
     @functools.cached_property
     def eyes(self) -> list[Rgb]:
@@ -42,7 +44,7 @@ class Scene:
             far, near = frame.extremes.tolist()
             gain = viewing.divergence / 100 * self.model.size[1] / max(near - far, 0.1)
             on_screen = far + viewing.convergence * (near - far)
-            return [frame.image, self.model.right_view(frame.image, gain, on_screen)]
+            return [frame.image, self.model.right_view(frame.image, gain, on_screen, pad=self.pad)]
         if viewing.eyes == "right":
             return [frame.image, *self._seen_from([1.0], frame.image)]
         return self.views(2)
@@ -55,12 +57,13 @@ class Scene:
 
     def _seen_from(self, places: Sequence[float], image: Rgb) -> list[Rgb]:
         viewing, nearness = self.viewing, self.frame.normalised
-        width = min(image.shape[1], _MAP_SIZE[1])
-        nearness = cv2.resize(nearness, (width, max(len(nearness), min(len(image), _MAP_SIZE[0]))))
+        rows, columns = _MAP_SIZE
+        nearness = cv2.resize(nearness, (columns, rows * -(-len(nearness) // rows)))
         nearness = cv2.dilate(nearness, np.ones((1 + 2 * viewing.dilation,) * 2, np.uint8))
-        disparity = viewing.divergence / 100 * width * (nearness - viewing.convergence)
-        on_device = jax.device_put(image)
-        return jax.device_get([_render(on_device, disparity, place) for place in places])
+        disparity = viewing.divergence / 100 * columns * (nearness - viewing.convergence)
+        larger, filled = jax.device_put(padded(image, self.pad))
+        views = jax.device_get([_render(larger, disparity, place, filled) for place in places])
+        return [view[: image.shape[0], : image.shape[1]] for view in views]
 
 
 class Format(NamedTuple):

@@ -18,6 +18,7 @@ from depth_motion.data.pipeline import Example
 from depth_motion.errors import UserError
 from depth_motion.geometry import cameras
 from depth_motion.inference import pairs
+from depth_motion.inference.padding import padded
 from depth_motion.io import calibration, checkpoints, files, images
 from depth_motion.methods.contract import Batch, Method, Params, Task
 from depth_motion.ops.resize import Size
@@ -105,22 +106,35 @@ class Predictor:
         return {key: value[: left.shape[0], : left.shape[1]] for key, value in result.items()}
 
     def right_view(
-        self, image: Picture, gain: float = 1.0, on_screen: float = 0.0, as_crop: bool = False
+        self,
+        image: Picture,
+        gain: float = 1.0,
+        on_screen: float = 0.0,
+        *,
+        as_crop: bool = False,
+        pad: bool = True,
     ) -> images.Rgb:
         """The other eye's view at the image's own size, by default at the trained baseline.
 
-        A disparity d, in the network's pixels, is drawn as gain * (d - on_screen).
+        A disparity d, in the network's pixels, is drawn as gain * (d - on_screen). With `as_crop`,
+        the image is one of the crops that the network trained on. Without `pad`, each size is
+        compiled anew, which suits video.
         """
         self.require("view")
         image = read(image)
         small = image if as_crop else transforms.resize_image(image, self.size)
-        result = self.function(self.params, {"image": small[None]})
-        shifts = (
-            gain * (np.asarray(result["shifts"][0]) - on_screen) * image.shape[1] / small.shape[1]
+        result, (height, width) = (
+            self.function(self.params, {"image": small[None]}),
+            image.shape[:2],
         )
-        shifts = shifts.clip(-image.shape[1], image.shape[1]).astype(np.float32)
-        reach = 2 ** int(np.abs(shifts).max() + 1).bit_length()  # Few values, so few compilations.
-        return np.asarray(_select(image, result["probabilities"], shifts, reach))
+        shifts = gain * (np.asarray(result["shifts"][0]) - on_screen) * (width / small.shape[1])
+        shifts = shifts.clip(-width, width).astype(np.float32)
+        image, filled = padded(image, pad)
+        quarter = image.shape[1] // 4  # Two choices of reach, so few compilations.
+        reach = quarter if np.abs(shifts).max() <= quarter else image.shape[1]
+        return np.asarray(_select(image, result["probabilities"], shifts, reach, filled))[
+            :height, :width
+        ]
 
     def view_disparity(self, image: Picture) -> Map:
         """A view-synthesis model's expected disparity, in the image's own pixels."""
@@ -139,8 +153,8 @@ class Predictor:
 
     def run(self, examples: Sequence[Example], batch_size: int = 1) -> list[Example]:
         """Predicts at the networks' size. The batch is padded, so that one shape is compiled."""
-        padded = [*examples, *[examples[-1]] * (batch_size - len(examples))]
-        batch = jax.tree.map(lambda *values: np.stack(values), *padded)
+        filled = [*examples, *[examples[-1]] * (batch_size - len(examples))]
+        batch = jax.tree.map(lambda *values: np.stack(values), *filled)
         results = jax.device_get(self.function(self.params, batch))
         return [{key: value[i] for key, value in results.items()} for i in range(len(examples))]
 

@@ -22,7 +22,8 @@ from depth_motion.viewing import Viewing
 def write_right(predictor: Predictor, item: Item, sink: Sink) -> Facts:
     """The model's own right view, at the baseline that it was trained on."""
     for index, (image, time) in enumerate(item.frames()):
-        sink.show("_right", predictor.right_view(image), index, time, video.Packing())
+        right = predictor.right_view(image, pad=not item.is_clip)
+        sink.show("_right", right, index, time, video.Packing())
         if path := sink.of_frame(index, "_disparity.npy"):
             disparity = predictor.view_disparity(image)
             files.write_array(path, disparity)
@@ -41,7 +42,7 @@ def write_3d(
     """Every wanted format, from one pass over the frames."""
     chosen = [conversion.FORMATS[name] for name in wanted]
     for index, frame in enumerate(steadied(item.frames(), nearness)):
-        seen = conversion.Scene(frame, viewing, model)
+        seen = conversion.Scene(frame, viewing, model, pad=not item.is_clip)
         for drawn, packing in [(kind.draw(seen), kind.packing) for kind in chosen]:
             for suffix, picture in drawn.items():
                 sink.show(suffix, picture, index, frame.time, packing)

@@ -61,6 +61,8 @@ def read_stereo_rig(path: Path) -> StereoRig:
             width = int(entries.get("width", [0])[0])
             focal = float(intrinsics_from_matrix(matrix, path)[0])
             return StereoRig(focal, baseline / 1000, offset, width)
+        if not {"P_rect_02", "P0"} & entries.keys():
+            raise UserError(f"{path} has no cam0, P_rect_02 or P0, so it describes no stereo rig.")
         keys = ("P_rect_02", "P_rect_03") if "P_rect_02" in entries else ("P0", "P1")
         left, right = (_finite(entries[key]).reshape(3, 4) for key in keys)
         width = round(float(entries.get("S_rect_02", [0])[0]))

@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 Size = tuple[int, ...]  # (height, width), typed loosely so that a slice of a shape fits.
+Extent = Float[Array | np.ndarray, "2"] | None
 
 
 def resize(
@@ -28,13 +29,25 @@ def resize(
     return x
 
 
-def stretch_rows(x: Float[Array, "n low_h w"], height: int) -> Float[Array, "n h w"]:
-    """`resize` for the height alone. It reads two rows for each, so it suits large outputs."""
-    if x.shape[1] == height:
-        return x
-    positions = ((np.arange(height) + 0.5) * x.shape[1] / height - 0.5).clip(0, x.shape[1] - 1)
-    upper, lower = x[:, np.floor(positions).astype(int)], x[:, np.ceil(positions).astype(int)]
-    return upper + (positions % 1).astype(np.float32)[:, None] * (lower - upper)
+def stretch(
+    x: Float[Array, "n low_h low_w"], size: Size, filled: Extent = None
+) -> Float[Array, "n h w"]:
+    """A linear `resize` that suits large outputs.
+
+    With `filled`, the map spans only that many rows and columns, and its edges repeat over the
+    rest. Those numbers may be traced, so one program serves every image that is padded to `size`.
+    """
+
+    def positions(axis: int) -> Float[Array, " length"]:
+        old, new = x.shape[axis + 1], size[axis] if filled is None else filled[axis]
+        return ((jnp.arange(size[axis]) + 0.5) * (old / new) - 0.5).clip(0, old - 1)
+
+    rows, columns = positions(0), positions(1)
+    if filled is not None or x.shape[2] != size[1]:
+        weights = jnp.maximum(1 - jnp.abs(jnp.arange(x.shape[2])[:, None] - columns), 0)
+        x = jnp.matmul(x, weights, precision="highest")
+    upper, lower = (x[:, whole.astype(jnp.int32)] for whole in (jnp.floor(rows), jnp.ceil(rows)))
+    return upper + (rows % 1)[:, None] * (lower - upper)
 
 
 def average_pool(x: Float[Array, "n h w *c"], factor: int) -> Float[Array, "n low_h low_w *c"]:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, ScalarLike, UInt8
 
 from depth_motion.ops.holes import fill_from_background, row_neighbours
-from depth_motion.ops.resize import resize, stretch_rows
+from depth_motion.ops.resize import Extent, stretch
 from depth_motion.ops.sampling import sample_rows
 
 Map = Float[Array, "low_h low_w"]
@@ -12,11 +12,13 @@ Mask = Bool[Array, "low_h low_w"]
 Rgb = UInt8[Array, "h w 3"]
 
 
-def render(image: Rgb, disparity: Map, gain: ScalarLike = 1.0) -> tuple[Rgb, Mask]:
+def render(
+    image: Rgb, disparity: Map, gain: ScalarLike = 1.0, filled: Extent = None
+) -> tuple[Rgb, Mask]:
     """The view in which each pixel lies at x - gain * disparity, and where it had holes.
 
     The map may be smaller than the image, and is in its own pixels. Colours are read from the
-    whole image, so the view is as sharp as that.
+    whole image, so the view is as sharp as that. A padded image has the height and width `filled`.
     """
     (height, width), columns = image.shape[:2], jnp.arange(disparity.shape[1])
     moved, known = splat(disparity, gain)
@@ -27,8 +29,8 @@ def render(image: Rgb, disparity: Map, gain: ScalarLike = 1.0) -> tuple[Rgb, Mas
     crack = beside[:, :-2] & beside[:, 2:]
     farther = jnp.where(on_left <= on_right, from_left, from_right)
     offset = jnp.where(crack, (from_left + from_right) / 2, farther) - columns
-    offset = resize(offset[None] * (width / len(columns)), (len(offset), width))
-    source = jnp.arange(width) + stretch_rows(offset, height)[0]
+    offset *= (width if filled is None else filled[1]) / len(columns)
+    source = jnp.arange(width) + stretch(offset[None], (height, width), filled)[0]
     return sample_rows(image, source), ~known & ~crack
 
 
