@@ -8,7 +8,6 @@ The weights are random, which the time does not depend on. Without files, so are
 import argparse
 from pathlib import Path
 
-import cv2
 import jax
 import numpy as np
 
@@ -42,7 +41,7 @@ def main() -> None:
     )
     print(f"first call    {first:.1f} s\npeak memory   {peak_memory():.2f} GiB")
     if not flags.once:
-        peer = classical.create_sgbm(flags.disparities, cv2.STEREO_SGBM_MODE_HH)
+        peer = classical.create_sgbm(flags.disparities)
         greys = images.to_grey(left), images.to_grey(right)
         _, peer_seconds = seconds_per_call(lambda: peer.compute(*greys))
         print(f"one pair      {seconds:.3f} s")

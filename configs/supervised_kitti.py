@@ -13,4 +13,6 @@ def get_config() -> ConfigDict:
     config.data.name, config.eval.protocol = "kitti_raw", "kitti_eigen"
     config.data.height, config.data.width, config.data.echo = 160, 528, 8
     config.loss.gradient_weight = 0.0  # Lidar points have no neighbours.
+    # A zoom about the centre, with depth divided by it, keeps the road where it belongs.
+    config.data.zoom, config.data.crop_corner = 1.5, (0, 0)
     return config

@@ -192,7 +192,8 @@ def from_checkpoint(
     model = methods.build_model(config)
     if isinstance(model, Method) and not params:
         raise UserError(f"{config.method} has to be trained. Train it, then pass its --workdir.")
-    params, function = jax.device_put(params), jax.jit(model.predict)
+    params = jax.device_put(params)
+    function = jax.jit(model.predict) if model.traceable else model.predict
     params = jax.jit(model.precompute)(params) if model.precompute else params
     return Predictor(
         config, record["step"], model.task, model.units, params, function, record["videos"]

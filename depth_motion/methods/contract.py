@@ -40,6 +40,7 @@ class Model:
     predict: Callable[[Params, Batch], Batch]
     task: Task = "motion"
     units: Literal["metres", "relative", "pixels"] = "relative"
+    traceable: bool = True  # Whether `predict` can be compiled. If not, it gets NumPy arrays.
     # Adds what `predict` would otherwise work out from the parameters in every call.
     precompute: Callable[[Params], Params] | None = None
 

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 import cv2
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from depth_motion.ops.holes import fill_from_background
 from depth_motion.ops.shift import in_right_view, stack_shifts
 from depth_motion.stereo import costs, refinement, sgm
 from depth_motion.stereo.costs import Grey, Volume
@@ -22,27 +20,18 @@ _DATA_WEIGHT, _DATA_LIMIT, _SMOOTHNESS_LIMIT = 0.07, 15.0, 1.7
 Messages = Float[Array, "4 h d w"]  # Arriving from above, below, the left and the right.
 
 
-def block_matching(left: Grey, right: Grey, count: int) -> tuple[Disparity, Mask]:
-    """OpenCV's StereoBM on intensities in 0-255."""
-
-    def create(count: int) -> cv2.StereoMatcher:
-        matcher = cv2.StereoBM.create(count, blockSize=15)
-        matcher.setPreFilterType(cv2.StereoBM_PREFILTER_XSOBEL)
-        matcher.setPreFilterCap(31)
-        matcher.setUniquenessRatio(15)
-        matcher.setTextureThreshold(0)
-        return matcher
-
-    return _in_opencv(create, left, right, count)
+def create_bm(count: int) -> cv2.StereoMatcher:
+    """Block matching on clipped Sobel responses."""
+    matcher = cv2.StereoBM.create(count, blockSize=15)
+    matcher.setPreFilterType(cv2.StereoBM_PREFILTER_XSOBEL)
+    matcher.setPreFilterCap(31)
+    matcher.setUniquenessRatio(15)
+    matcher.setTextureThreshold(0)
+    return matcher
 
 
-def semi_global_blocks(left: Grey, right: Grey, count: int) -> tuple[Disparity, Mask]:
-    """OpenCV's StereoSGBM, with eight paths, on intensities in 0-255."""
-    return _in_opencv(partial(create_sgbm, mode=cv2.STEREO_SGBM_MODE_HH), left, right, count)
-
-
-def create_sgbm(count: int, mode: int) -> cv2.StereoMatcher:
-    """With the penalties that OpenCV's documentation suggests for 5x5 blocks."""
+def create_sgbm(count: int, mode: int = cv2.STEREO_SGBM_MODE_HH) -> cv2.StereoMatcher:
+    """By default with eight paths, and the penalties that OpenCV suggests for 5x5 blocks."""
     return cv2.StereoSGBM.create(
         0, count, 5, 200, 800, disp12MaxDiff=1, preFilterCap=63, uniquenessRatio=10,
         speckleWindowSize=100, speckleRange=2, mode=mode,
@@ -52,7 +41,7 @@ def create_sgbm(count: int, mode: int) -> cv2.StereoMatcher:
 def run_opencv(matcher: cv2.StereoMatcher, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Disparity in pixels; negative where it is rejected."""
     margin = matcher.getNumDisparities()  # OpenCV leaves out this many columns on the left.
-    padded = (np.pad(np.uint8(x), ((0, 0), (margin, 0)), mode="edge") for x in (left, right))
+    padded = (np.pad(x, ((0, 0), (margin, 0)), mode="edge") for x in (left, right))
     return matcher.compute(*padded)[:, margin:].astype(np.float32) / 16
 
 
@@ -94,20 +83,12 @@ def _pass_messages(data: Volume, _: Array, messages: Messages) -> Messages:
     return jnp.stack([sent(1, 1, 0), sent(0, -1, 0), sent(3, 0, 1), sent(2, 0, -1)])
 
 
-def _in_opencv(
-    create: Callable[[int], cv2.StereoMatcher], left: Grey, right: Grey, count: int
-) -> tuple[Disparity, Mask]:
-    def on_host(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return run_opencv(create(-(-count // 16) * 16), left, right)
-
-    shape = jax.ShapeDtypeStruct(left.shape, jnp.float32)
-    disparity = jax.pure_callback(on_host, shape, left, right)
-    return fill_from_background(disparity, disparity >= 0).clip(0), disparity >= 0
-
-
+OPENCV_MATCHERS: dict[str, Callable[[int], cv2.StereoMatcher]] = {
+    "bm": create_bm,
+    "sgbm": create_sgbm,
+}
+# These take intensities in 0-255.
 MATCHERS: dict[str, Callable[[Grey, Grey, int], tuple[Disparity, Mask]]] = {
-    "bm": block_matching,
-    "sgbm": semi_global_blocks,
     "ssd": lambda left, right, count: cheapest(costs.squared_difference(left, right, count)),
     "ncc": lambda left, right, count: cheapest(
         costs.normalised_correlation(left / 128 - 1, right / 128 - 1, count)

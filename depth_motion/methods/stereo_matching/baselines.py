@@ -1,13 +1,20 @@
 """The classical matchers, as a model without parameters."""
 
+from functools import partial
+
+import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from depth_motion.errors import choose
 from depth_motion.methods.contract import Batch, Model, Params
 from depth_motion.methods.stereo_matching import common
+from depth_motion.ops.holes import fill_from_background
 from depth_motion.stereo import chain, classical, costs
 from depth_motion.stereo.costs import Grey
 from depth_motion.stereo.refinement import Disparity, Mask
+
+_fill = jax.jit(fill_from_background)
 
 
 def build(config: ConfigDict) -> Model:
@@ -18,9 +25,21 @@ def build(config: ConfigDict) -> Model:
         cost = costs.census(left, right, count)
         return chain.match(cost, costs.CENSUS_BITS, left, right, constants)
 
-    match = choose(classical.MATCHERS | {"census": census}, config.model.matcher, "model.matcher")
+    name, matchers = config.model.matcher, classical.MATCHERS | {"census": census}
+    choose(classical.OPENCV_MATCHERS | matchers, name, "model.matcher")
+    if name in classical.OPENCV_MATCHERS:
+        return Model(
+            task="disparity", units="pixels", predict=partial(_opencv, name), traceable=False
+        )
 
     def predict(params: Params, batch: Batch) -> Batch:
-        return common.predict(match, batch, standardised=match is census, volumes=3)
+        return common.predict(matchers[name], batch, standardised=name == "census", volumes=3)
 
     return Model(task="disparity", units="pixels", predict=predict)
+
+
+def _opencv(name: str, params: Params, batch: Batch) -> Batch:
+    matcher = classical.OPENCV_MATCHERS[name](-(-batch["disparities"].shape[-1] // 16) * 16)
+    pairs = zip(batch["left"], batch["right"], strict=True)
+    disparity = np.stack([classical.run_opencv(matcher, *pair) for pair in pairs])
+    return {"disparity": _fill(disparity, disparity >= 0).clip(0), "valid": disparity >= 0}

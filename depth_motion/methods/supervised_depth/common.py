@@ -39,9 +39,10 @@ def shared_fields(config: ConfigDict) -> dict[str, Any]:
 
 
 def mean_depth(frames: Frames) -> np.float32:
-    """Of a sample of the training frames."""
+    """Of some training frames, without the sky, which a matcher may put at any distance."""
     depths = np.concatenate([frame["depth"].ravel() for frame in frames.spread(64)])
-    return depths[depths > 0].mean(dtype=np.float32)
+    depths = depths[depths > 0]
+    return depths[depths < 10 * np.median(depths)].mean(dtype=np.float32)
 
 
 def loss(config: ConfigDict, batch: Batch, output: Float[Array, "n low_h low_w"]) -> Loss:
