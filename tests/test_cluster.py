@@ -117,7 +117,7 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_survives(data, alone, tmp_
     assert (process.returncode, errors.count("error: Cannot write")) == (1, 1), errors
     assert_same_weights(tmp_path, alone)
     depth_motion.train(tiny_config(NAME, data, STEPS | {"train.num_steps": 7}), tmp_path)
-    assert checkpoints.latest_record(tmp_path)["step"] == 7
+    assert checkpoints.latest_step(tmp_path) == 7
 
 
 def test_fine_tuning_starts_from_another_workdir(data, alone, tmp_path):

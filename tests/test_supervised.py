@@ -167,6 +167,17 @@ def test_implausible_or_empty_depth_is_named(tmp_path, values, unit, message):
         read_all("depth_pairs", tmp_path, depth_unit=unit)
 
 
+def test_a_test_folder_is_never_trained_on(tmp_path):
+    for name in ("train/1", "train/2", "test/3"):
+        save(tmp_path / f"{name}.jpg", PICTURE)
+        save(tmp_path / f"{name}.png", PICTURE[..., 0])
+    for held_out, counts in (("", [2, 1]), ("2", [1, 2])):
+        settings = {"relative": True, "held_out": held_out}
+        assert [
+            len(read_all("depth_pairs", tmp_path, s, **settings)) for s in ("train", "test")
+        ] == counts
+
+
 def test_the_three_layouts_of_nyu_agree(tmp_path):
     for split in ("train/kitchen_1", "train/kitchen_2", "val/official"):
         (tmp_path / "h5" / split).mkdir(parents=True)

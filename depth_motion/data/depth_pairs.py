@@ -14,16 +14,8 @@ from depth_motion.errors import UserError
 from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images
 
-_UNITS = {
-    "metres": 1,
-    "m": 1,
-    "meters": 1,
-    "centimetres": 0.01,
-    "cm": 0.01,
-    "millimetres": 0.001,
-    "mm": 0.001,
-}
-_ARRAYS = (".npy", ".pfm")
+_UNITS = {"m": 1, "cm": 0.01, "mm": 0.001, "metres": 1, "centimetres": 0.01, "millimetres": 0.001}
+_ARRAYS, _LOSSLESS = (".npy", ".pfm"), (".png", ".tif", ".tiff")
 _DEPTH_WORDS = {"depth", "depths", "truth", "gt"}
 _ROLE_WORDS = _DEPTH_WORDS | {"sync", "rgb", "color", "colour", "image", "images", "img", "frames"}
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test", "val": "test"}
@@ -61,9 +53,7 @@ def find_pairs(root: Path, truth_root: Path | None = None) -> list[tuple[Path, P
     pairs: list[tuple[Path, Path]] = []
     for pictures, depths in groups.values():
         if len(pictures) == 2 and not depths and not truth_root:  # As in 7.jpg and 7.png.
-            depths = [
-                path for path in pictures if path.suffix.lower() in (".png", ".tif", ".tiff")
-            ][:1]
+            depths = [path for path in pictures if path.suffix.lower() in _LOSSLESS][:1]
             pictures = [path for path in pictures if path not in depths]
         depths = [path for path in depths if path.suffix.lower() in _ARRAYS] or depths
         if pictures and depths and len(pictures + depths) > 2:
@@ -75,17 +65,18 @@ def find_pairs(root: Path, truth_root: Path | None = None) -> list[tuple[Path, P
 
 
 def _split(request: Request, image: Path, is_last: bool) -> str:
-    """By `held_out`, or else by the folders' names, or else the last tenth is the test split."""
+    """What a test folder or `held_out` names is tested on; without either, the last tenth."""
     names = image.relative_to(request.root.parent).with_suffix("").parts
-    if held_out := request.options["held_out"]:
-        return "test" if any(is_listed(name, held_out) for name in names) else "train"
     named = [_SPLITS[name.lower()] for name in names[:-1] if name.lower() in _SPLITS]
-    return named[-1] if named else "test" if is_last else "train"
+    held_out = request.options["held_out"]
+    if named[-1:] == ["test"] or any(is_listed(name, held_out) for name in names):
+        return "test"
+    return "test" if is_last and not (named or held_out) else "train"
 
 
 def _metres_per_value(unit: str) -> float:
     try:
-        return float(_UNITS.get(unit.lower()) or Fraction(unit))
+        return float(_UNITS.get(unit.lower().replace("meter", "metre")) or Fraction(unit))
     except (ValueError, ZeroDivisionError):
         raise UserError(
             f"config.data.depth_unit is {unit!r}. Set it to metres, centimetres, millimetres or "

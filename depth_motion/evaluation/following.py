@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from depth_motion.errors import UserError
 from depth_motion.evaluation import report
 from depth_motion.evaluation.evaluator import evaluate_predictor
 from depth_motion.inference.predictor import from_checkpoint
@@ -21,11 +22,10 @@ def follow(workdir: str | Path, overrides: Mapping[str, Any]) -> None:
     folder, scored = files.location(workdir), None
     print(f"Following {folder}", flush=True)
     while True:
-        latest = checkpoints.latest_record(folder)
-        if not latest or latest["step"] == scored:
+        if not (checkpoint := _next_checkpoint(folder, scored)):
             time.sleep(_POLL_SECONDS)
             continue
-        record, params = checkpoints.read_model(folder)
+        record, params = checkpoint
         result = evaluate_predictor(from_checkpoint(record, params, overrides), folder)
         protocol, scored = result["protocol"], record["step"]
         path = folder / f"eval/{protocol['name']}_{protocol['split']}_history.json"
@@ -38,3 +38,14 @@ def follow(workdir: str | Path, overrides: Mapping[str, Any]) -> None:
         files.write_json(path, history | {str(scored): result["scores"]})
         if record.get("finished", True):
             return
+
+
+def _next_checkpoint(workdir: Path, scored: int | None) -> tuple[checkpoints.Record, Any] | None:
+    if (step := checkpoints.latest_step(workdir)) in (None, scored):
+        return None
+    try:
+        return checkpoints.read_model(workdir)
+    except UserError:
+        if checkpoints.latest_step(workdir) == step:
+            raise
+        return None  # The trainer removed it for a newer one while it was being read.

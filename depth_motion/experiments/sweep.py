@@ -47,13 +47,11 @@ def trained_and_scored(
 ) -> dict[str, Any]:
     """Finishes a run and scores it under each set of overrides, redoing nothing that is done."""
     train(config, workdir)
-    record, results = checkpoints.latest_record(workdir), {}
+    step, results = checkpoints.latest_step(workdir), {}
     (workdir / "eval").mkdir(exist_ok=True)
     for name, changes in scorings.items():
         path = workdir / f"eval/{name}.json"
-        about = json.loads(
-            json.dumps([record and record["step"], settings.override(config, changes).to_dict()])
-        )
+        about = json.loads(json.dumps([step, settings.override(config, changes).to_dict()]))
         if not path.exists() or files.read_json(path).get("about") != about:
             current = {
                 k: v

@@ -100,9 +100,8 @@ class Predictor:
         self.require("disparity")
         name = "the two images" if isinstance(left, np.ndarray) else f"{left} and {right}"
         left, right = read(left), read(right)
-        (result,) = self.run(
-            [pairs.prepare(left, right, self.config.stereo.disparities, name, check)]
-        )
+        example = pairs.prepare(left, right, self.config.stereo.disparities, name, check)
+        (result,) = self.run([example])
         return {key: value[: left.shape[0], : left.shape[1]] for key, value in result.items()}
 
     def right_view(
@@ -123,18 +122,15 @@ class Predictor:
         self.require("view")
         image = read(image)
         small = image if as_crop else transforms.resize_image(image, self.size)
-        result, (height, width) = (
-            self.function(self.params, {"image": small[None]}),
-            image.shape[:2],
-        )
+        height, width = image.shape[:2]
+        result = self.function(self.params, {"image": small[None]})
         shifts = gain * (np.asarray(result["shifts"][0]) - on_screen) * (width / small.shape[1])
         shifts = shifts.clip(-width, width).astype(np.float32)
         image, filled = padded(image, pad)
         quarter = image.shape[1] // 4  # Two choices of reach, so few compilations.
         reach = quarter if np.abs(shifts).max() <= quarter else image.shape[1]
-        return np.asarray(_select(image, result["probabilities"], shifts, reach, filled))[
-            :height, :width
-        ]
+        right = _select(image, result["probabilities"], shifts, reach, filled)
+        return np.asarray(right)[:height, :width]
 
     def view_disparity(self, image: Picture) -> Map:
         """A view-synthesis model's expected disparity, in the image's own pixels."""
@@ -145,11 +141,9 @@ class Predictor:
     def nearness(self, image: Picture) -> Float[np.ndarray, "low_h low_w"]:
         """Inverse depth, or a view-synthesis model's disparity, at the network's own size."""
         self.require("view", "depth", "motion")
-        return (
-            self._one("disparity", read(image))
-            if self.task == "view"
-            else 1 / self._one("depth", read(image))
-        )
+        if self.task == "view":
+            return self._one("disparity", read(image))
+        return 1 / self._one("depth", read(image))
 
     def run(self, examples: Sequence[Example], batch_size: int = 1) -> list[Example]:
         """Predicts at the networks' size. The batch is padded, so that one shape is compiled."""
@@ -184,9 +178,15 @@ def from_checkpoint(
 ) -> Predictor:
     """`load`, for a checkpoint that has been read."""
     overrides = overrides or {}
-    config = settings.override(settings.from_json(record["config"]), overrides)
+    trained = settings.from_json(record["config"])
+    config, fixed = (
+        settings.override(trained, overrides),
+        ["data.height", "data.width", "data.crop"],
+    )
+    if trained.data.get("relative") and not config.data.relative:  # It never learned metres.
+        fixed.append("data.relative")
     for key in overrides:
-        if not key.startswith(_MAY_OVERRIDE) or key in ("data.height", "data.width", "data.crop"):
+        if not key.startswith(_MAY_OVERRIDE) or key in fixed:
             raise UserError(f"config.{key} is fixed by training and cannot be changed here.")
     settings.check(config)
     model = methods.build_model(config)

@@ -29,9 +29,17 @@ def manager(workdir: Path, writable: bool = False) -> ocp.CheckpointManager:
     return ocp.CheckpointManager(files.resolved(workdir) / "checkpoints", options=options)
 
 
-def latest_record(workdir: Path) -> Record | None:
+def latest_step(workdir: Path) -> int | None:
     """Of the workdir's complete checkpoints, if it has any."""
     if not (workdir / "checkpoints").is_dir():
+        return None
+    with contextlib.closing(manager(workdir)) as store:
+        return store.latest_step()
+
+
+def latest_record(workdir: Path) -> Record | None:
+    """The record of that checkpoint."""
+    if latest_step(workdir) is None:
         return None
     with contextlib.closing(manager(workdir)) as store:
         return read_record(store)

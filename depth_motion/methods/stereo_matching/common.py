@@ -25,6 +25,9 @@ def constants(stereo: ConfigDict) -> chain.Constants:
     for name in given.keys() & {"q1", "q2", "v", "p2"}:
         if given[name] <= 0:
             raise UserError(f"config.stereo.{name} must be above 0; it is {given[name]}.")
+    for name in given.keys() & {"arm_length", "aggregations_before", "aggregations_after"}:
+        if not isinstance(given[name], int) or given[name] > 100:
+            raise UserError(f"config.stereo.{name} takes a whole number up to 100.")
     return dataclasses.replace(preset, **given)
 
 

@@ -115,7 +115,9 @@ _OBJECTIVES = {"rows": _whole_rows, "patches": _one_false_match}
 
 def _patch_spec(config: ConfigDict) -> PatchSpec:
     data, side = config.data, 1 + 2 * (sum(config.model.dilations) + config.model.census_radius)
-    if min(config.model.dilations) < 1:
+    if len(data.strip) != 2 or min(data.strip) < 1 or len(config.loss.offsets) != 3:
+        raise UserError("config.data.strip takes two sizes, and config.loss.offsets three numbers.")
+    if min(config.model.dilations, default=0) < 1:
         raise UserError(f"config.model.dilations must be above 0, not {config.model.dilations}.")
     if config.loss.kind == "rows" and config.model.dense_layers:
         raise UserError("Dense layers are too slow for whole rows; set --config.loss.kind=patches.")
