@@ -67,14 +67,17 @@ class Patches:
         self._frames, self._spec = frames, spec
         first = self._decode(0)
         size = sum(x.nbytes for x in (first.left, first.disparity, first.labelled, *first.rights))
+        # Grain shuffles a short list slowly, which would cost more than such small patches do.
+        self._draws = len(first.labelled) if spec.offsets else 1
         self._pair = functools.lru_cache(max(_CACHE_BYTES // size, 1))(self._decode)
 
     def __len__(self) -> int:
-        return len(self._frames.records)
+        """One for each pair's strip, or about one for each labelled pixel."""
+        return len(self._frames.records) * self._draws
 
     def __call__(self, index: int, rng: np.random.Generator) -> Example:
         """One example. A pair's lighting varies only in its right view."""
-        spec, pair = self._spec, self._pair(index)
+        spec, pair = self._spec, self._pair(index % len(self._frames.records))
         right = pair.rights[rng.choice(len(pair.odds), p=pair.odds)]
         y, x = divmod(int(rng.choice(pair.labelled)), pair.left.shape[1])
         flip = np.diag([1, -1 if spec.flip_rows and rng.random() < 0.5 else 1])
