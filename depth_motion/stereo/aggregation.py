@@ -1,10 +1,13 @@
 """Cross-based cost aggregation (Zhang et al. 2009)."""
 
+import itertools
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int8
 
-from depth_motion.ops.shift import in_right_view, stack_shifts
+from depth_motion.ops.shift import shifter
 from depth_motion.stereo.costs import Grey, Volume
 
 
@@ -12,43 +15,46 @@ def aggregate(
     cost: Volume, left: Grey, right: Grey, length: int, threshold: float, iterations: int
 ) -> Volume:
     """Averages each cost over the pixels that look like it in both views."""
-    count, width = cost.shape[1:]
-    length = max(length, 2)
-    arms = {
-        (axis, sign): jnp.minimum(
-            _arm(left, axis, sign, length, threshold)[:, None],
-            stack_shifts(_arm(right, axis, sign, length, threshold), count),
+    reach, directions = max(length - 1, 1), list(itertools.product((1, 0), (-1, 1)))
+    own = [_arm(left, axis, sign, reach, threshold) for axis, sign in directions]
+    other = shifter(
+        jnp.stack([_arm(right, *way, reach, threshold) for way in directions]), cost.shape[1]
+    )
+
+    # Disparities do not mix, and one plane at a time stays in the cache.
+    def plane(d: Array, volume: Volume) -> Volume:
+        arms = dict(zip(directions, jnp.minimum(jnp.stack(own), other(-d)), strict=True))
+
+        def support_sum(values: Grey) -> Grey:
+            for axis in (1, 0):  # The horizontal arms of the pixels on the vertical arm.
+                ahead = _neighbours(values, axis, reach, 0.0)
+                for sign, distance in itertools.product((-1, 1), range(1, reach + 1)):
+                    values += jnp.where(arms[axis, sign] >= distance, ahead(sign * distance), 0)
+            return values
+
+        before, share = volume[:, d], 1 / support_sum(jnp.ones_like(left))
+        mean = lax.fori_loop(0, iterations, lambda _, values: share * support_sum(values), before)
+        return volume.at[:, d].set(jnp.where(jnp.arange(left.shape[1]) >= d, mean, before))
+
+    return lax.fori_loop(0, cost.shape[1], plane, jnp.asarray(cost))
+
+
+def _arm(image: Grey, axis: int, sign: int, reach: int, threshold: float) -> Int8[Array, "h w"]:
+    """How many pixels the arm covers. The next pixel always counts, if the image has one."""
+    ahead = _neighbours(image, axis, reach, jnp.inf)
+    growing, covered = jnp.ones(image.shape, bool), jnp.zeros(image.shape, jnp.int8)
+    for distance in range(1, reach + 1):
+        growing &= jnp.abs(ahead(sign * distance) - image) < (
+            threshold if distance > 1 else jnp.inf
         )
-        for axis in (0, -1)
-        for sign in (-1, 1)
-    }
-
-    def support_sum(values: Volume) -> Volume:
-        for axis in (-1, 0):  # The horizontal arms of the pixels on the vertical arm.
-            total = values
-            for sign in (-1, 1):
-                for distance in range(1, length):
-                    neighbour = _ahead(values, axis, sign * distance, 0)
-                    total += jnp.where(arms[axis, sign] >= distance, neighbour, 0)
-            values = lax.optimization_barrier(total)
-        return values
-
-    share = 1 / support_sum(jnp.ones_like(cost))
-    mean = lax.fori_loop(0, iterations, lambda _, values: share * support_sum(values), cost)
-    return jnp.where(in_right_view(count, width), mean, cost)
+        covered += growing
+    return covered
 
 
-def _arm(image: Grey, axis: int, sign: int, length: int, threshold: float) -> Int8[Array, "h w"]:
-    """How many pixels the arm reaches. The next pixel always counts, if the image has one."""
-    growing, reach = jnp.ones(image.shape, bool), jnp.zeros(image.shape, jnp.int8)
-    for distance in range(1, length):
-        difference = jnp.abs(_ahead(image, axis, sign * distance, jnp.inf) - image)
-        growing &= difference < (threshold if distance > 1 else jnp.inf)
-        reach += growing
-    return reach
-
-
-def _ahead(x: Array, axis: int, distance: int, fill: float) -> Array:
-    pads = [(0, 0, 0)] * x.ndim
-    pads[axis] = (-distance, distance, 0)
-    return lax.pad(x, jnp.array(fill, x.dtype), pads)
+def _neighbours(x: Grey, axis: int, reach: int, fill: float) -> Callable[[int], Grey]:
+    """A function that gives each pixel's neighbour at a distance along the axis."""
+    pads = [(reach, reach) if axis == own else (0, 0) for own in (0, 1)]
+    padded = lax.optimization_barrier(jnp.pad(x, pads, constant_values=fill))
+    return lambda distance: lax.slice_in_dim(
+        padded, reach + distance, reach + distance + x.shape[axis], axis=axis
+    )
