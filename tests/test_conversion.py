@@ -32,7 +32,7 @@ def write_bars(path, sound):
     """BT.709 colour bars at an uneven rate, with a tone."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=25, options={"crf": "1"})
-        stream.height, stream.width = BARS.shape[:2]
+        stream.codec_context.height, stream.codec_context.width = BARS.shape[:2]
         stream.codec_context.colorspace, stream.codec_context.time_base = 1, Fraction(1, 1000)
         track = container.add_stream(sound, rate=8000, layout="mono")
         for time in TIMES:
