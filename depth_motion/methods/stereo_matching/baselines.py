@@ -33,7 +33,7 @@ def build(config: ConfigDict) -> Model:
         )
 
     def predict(params: Params, batch: Batch) -> Batch:
-        return common.predict(matchers[name], batch, standardised=name == "census", volumes=3)
+        return common.predict(matchers[name], batch, standardised=name == "census", volumes=4)
 
     return Model(task="disparity", units="pixels", predict=predict)
 

@@ -72,7 +72,7 @@ def build(config: ConfigDict) -> Method:
             cost, highest = network.bind({"params": params}).cost(left, right, count)
             return chain.match(cost, highest, left, right, constants)
 
-        return common.predict(match, batch, volumes=2 if constants.exact else 1)
+        return common.predict(match, batch, volumes=4 if constants.exact else 1)
 
     return Method(
         task="disparity",
