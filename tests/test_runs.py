@@ -10,9 +10,11 @@ import pytest
 import depth_motion
 from depth_motion import UserError, cli, methods, settings
 from depth_motion.data import datasets, pipeline
+from depth_motion.evaluation import evaluator
 from depth_motion.experiments import selection
 from depth_motion.experiments.sweep import sweep
 from depth_motion.inference import pairs
+from depth_motion.inference.predictor import Predictor
 from depth_motion.io import checkpoints, images
 from depth_motion.methods.contract import STATISTICS
 from depth_motion.training.starting import initial_params
@@ -169,6 +171,26 @@ def test_batch_norm_and_dropout_do_not_depend_on_the_number_of_devices(data, tmp
     two, one = (checkpoints.read_model(tmp_path / name)[1] for name in ("two", "one"))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), two, one)
     assert one[STATISTICS]["BatchNorm_0"]["mean"].any()
+
+
+def test_under_a_centre_protocol_a_network_that_trained_on_crops_sees_only_the_crop(tmp_path):
+    grey = np.kron(np.random.default_rng(0).integers(50, 250, (240, 320)), np.ones((2, 2)))
+    save(tmp_path / "test/a/rgb_0.png", np.uint8(grey))
+    save(tmp_path / "test/a/sync_depth_0.png", np.uint16(10 * grey))
+    config = configure(
+        "supervised_nyu_paper", {"data.root": tmp_path, "eval.protocol": "nyu_centre"}
+    )
+
+    def oracle(params, batch):
+        assert batch["image"].shape[1:3] == (228, 304)
+        return {"depth": np.float32(batch["image"][..., 0] / 100)}
+
+    result, _ = evaluator.score_split(Predictor(config, 0, "depth", "metres", {}, oracle))
+    assert (
+        result["scores"]["unscaled"]["abs_rel"]
+        < 0.02
+        < result["scores"]["constant_control"]["abs_rel"]
+    )
 
 
 def test_a_sweep_resumes_and_reports_the_spread(data, tmp_path, capsys):

@@ -24,7 +24,9 @@ _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "te
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     """One shot for each folder of images."""
     del downloads
-    unit = None if request.options["relative"] else _metres_per_value(request.options["depth_unit"])
+    # A reader that wants only the images need not know the unit.
+    scaled = (request.fields or request.truth) and not request.options["relative"]
+    unit = _metres_per_value(request.options["depth_unit"]) if scaled else None
     pairs = find_pairs(request.root, request.truth_root)
     by_folder = collections.defaultdict(list)
     for place, (image, depth) in enumerate(pairs):

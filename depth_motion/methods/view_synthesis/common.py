@@ -1,11 +1,14 @@
 """What the default network and the paper's share."""
 
+from functools import partial
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 from ml_collections import ConfigDict
 
-from depth_motion.data.stills import StillSpec
+from depth_motion.data.stills import Stills, StillSpec, blank_still
 from depth_motion.errors import UserError
 from depth_motion.io import images, pictures
 from depth_motion.methods.contract import Batch, Loss, to_float
@@ -21,6 +24,18 @@ def still_spec(data: ConfigDict, multiple: int) -> StillSpec:
             f"The network's input, {data.crop or size}, must be multiples of {multiple}."
         )
     return StillSpec(size, "right", data.crop, flip=data.flip, colour_jitter=data.colour_jitter)
+
+
+def shared_fields(spec: StillSpec) -> dict[str, Any]:
+    """A Method's fields that follow from the data."""
+    return {
+        "task": "view",
+        "units": "pixels",
+        "fields": ("right",),
+        "examples": partial(Stills, spec=spec),
+        "blank_example": blank_still(spec),
+        "draw": _draw,
+    }
 
 
 def shifts(model: ConfigDict) -> Int[np.ndarray, " planes"]:
@@ -48,7 +63,7 @@ def prediction(probabilities: selection.Planes, planes: np.ndarray, disparity: A
     return {"probabilities": probabilities, "shifts": each, "disparity": disparity}
 
 
-def draw(arrays: dict[str, np.ndarray]) -> dict[str, images.Rgb]:
+def _draw(arrays: dict[str, np.ndarray]) -> dict[str, images.Rgb]:
     """TensorBoard's panels."""
     views = {name: images.as_rgb(np.nan_to_num(arrays[name])) for name in ("left", "right")}
     disparity = arrays["disparity"]

@@ -1,7 +1,5 @@
 """Zhu, Zhao and Yang's twelve-layer network, and Deep3D, as published."""
 
-from functools import partial
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -9,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.data.stills import Stills, blank_still
+from depth_motion.data.stills import blank_still
 from depth_motion.errors import UserError
 from depth_motion.methods import batch_norm
 from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype, to_float
@@ -75,15 +73,10 @@ def build(config: ConfigDict) -> Method:
         )
 
     return Method(
-        task="view",
-        units="pixels",
-        fields=("right",),
-        examples=partial(Stills, spec=spec),
-        blank_example=blank,
         init=init,
         loss=loss,
         predict=predict,
-        draw=common.draw,
+        **common.shared_fields(spec),
         load_pretrained=load_pretrained,
     )
 

@@ -1,13 +1,11 @@
 """The default: a light head on a shared encoder scores each plane in the left view."""
 
-from functools import partial
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.data.stills import Stills, blank_still
+from depth_motion.data.stills import blank_still
 from depth_motion.methods import encoding
 from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype, to_float
 from depth_motion.methods.view_synthesis import common
@@ -53,14 +51,9 @@ def build(config: ConfigDict) -> Method:
         return common.prediction(probabilities(logits), planes, disparity)
 
     return Method(
-        task="view",
-        units="pixels",
-        fields=("right",),
-        examples=partial(Stills, spec=spec),
-        blank_example=blank,
         init=lambda key, _: network.init(key, {"image": blank["image"][None]})["params"],
         loss=loss,
         predict=predict,
-        draw=common.draw,
+        **common.shared_fields(spec),
         **encoding.hooks(config.model, "image"),
     )
