@@ -39,7 +39,7 @@ def latest_step(workdir: Path) -> int | None:
 
 def latest_record(workdir: Path) -> Record | None:
     """The record of that checkpoint."""
-    if latest_step(workdir) is None:
+    if not (workdir / "checkpoints").is_dir():
         return None
     with contextlib.closing(manager(workdir)) as store:
         return read_record(store)

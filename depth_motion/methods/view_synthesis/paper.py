@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Array, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.data.stills import blank_still
 from depth_motion.errors import UserError
 from depth_motion.methods import batch_norm
 from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype, to_float
@@ -26,7 +25,7 @@ def build(config: ConfigDict) -> Method:
     """Binds the config."""
     model, planes = config.model, common.shifts(config.model)
     spec = common.still_spec(config.data, multiple=32)
-    blank, crop = blank_still(spec), spec.crop or spec.size
+    fields, crop = common.shared_fields(spec), spec.crop or spec.size
     counts = np.array(model.convolutions)
     if counts.shape != (5,) or counts.min() < 1 or (counts > _VGG_STAGES).any():
         raise UserError(f"config.model.convolutions needs five counts, from 1 up to {_VGG_STAGES}.")
@@ -41,7 +40,7 @@ def build(config: ConfigDict) -> Method:
         return nn.softmax(jnp.moveaxis(logits.astype(jnp.float32), -1, 1), axis=1)[:, : len(planes)]
 
     def init(key: Array, num_videos: int) -> Params:
-        image = to_float(jnp.asarray(blank["image"])[None])
+        image = jnp.zeros((1, *crop, 3))
         return batch_norm.pack(network.init(key, image, batch_norm.layer(dtype), None))
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
@@ -76,7 +75,7 @@ def build(config: ConfigDict) -> Method:
         init=init,
         loss=loss,
         predict=predict,
-        **common.shared_fields(spec),
+        **fields,
         load_pretrained=load_pretrained,
     )
 

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.data.stills import blank_still
 from depth_motion.methods import encoding
 from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype, to_float
 from depth_motion.methods.view_synthesis import common
@@ -31,7 +30,8 @@ class Network(nn.Module):
 def build(config: ConfigDict) -> Method:
     """Binds the config."""
     spec, planes = common.still_spec(config.data, multiple=4), common.shifts(config.model)
-    network, blank = Network(config.model), blank_still(spec)
+    network, fields = Network(config.model), common.shared_fields(spec)
+    blank = {"image": fields["blank_example"]["image"][None]}
 
     def probabilities(logits: Planes) -> Planes:
         # Each logit moves with the pixel that it scores, so the network need not learn to shift
@@ -51,9 +51,9 @@ def build(config: ConfigDict) -> Method:
         return common.prediction(probabilities(logits), planes, disparity)
 
     return Method(
-        init=lambda key, _: network.init(key, {"image": blank["image"][None]})["params"],
+        init=lambda key, _: network.init(key, blank)["params"],
         loss=loss,
         predict=predict,
-        **common.shared_fields(spec),
+        **fields,
         **encoding.hooks(config.model, "image"),
     )
