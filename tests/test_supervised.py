@@ -203,6 +203,22 @@ def test_the_three_layouts_of_nyu_agree(tmp_path):
         np.testing.assert_allclose(frame["depth"], DEPTH, rtol=1e-5)
 
 
+def test_scoring_and_training_keep_back_the_same_drives(tmp_path):
+    for drive in (1, 5, 11):
+        folder = helpers.write_kitti(tmp_path, drive, count=1)
+    (folder / "velodyne_points/data/0000000000.bin").unlink()
+    data = {"name": "kitti_raw", "root": str(tmp_path), "validation": 0.5}
+    requests = (
+        datasets.make_request(data, "train", ("depth",)),
+        datasets.make_request(data, "val", truth="lidar"),
+    )
+    drives = [
+        {shot.name[17:21] for shot in source.shots(request, tmp_path)}
+        for source, request in requests
+    ]
+    assert drives == [{"0001"}, {"0005"}]
+
+
 def test_kitti_projects_its_lidar_into_both_cameras(tmp_path):
     helpers.write_kitti(tmp_path, count=2)
     assert [np.argwhere(f["depth"]).tolist() for f in read_all("kitti_raw", tmp_path)] == [

@@ -132,7 +132,9 @@ def _keeping_back(source: Source, share: float, wanted: bool) -> Source:
     """Either the evenly spread `share` of the training shots, or the rest."""
 
     def shots(request: Request, downloads: Path) -> Iterator[Shot]:
-        names = sorted({shot.name for shot in source.shots(request, downloads)})
+        # Scoring may list other shots than training does, and both must keep back the same ones.
+        training = dataclasses.replace(request, fields=("depth",), truth="")
+        names = sorted({shot.name for shot in source.shots(training, downloads)})
         kept_back = set(names[:: -max(round(1 / share), 2)])
         return (s for s in source.shots(request, downloads) if (s.name in kept_back) == wanted)
 
