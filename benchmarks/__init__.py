@@ -12,7 +12,8 @@ import jax
 import jax.extend
 from ml_collections import ConfigDict
 
-from depth_motion import cli, methods, runtime, settings
+from depth_motion import methods, runtime, settings
+from depth_motion.cli.arguments import parse_overrides
 from depth_motion.inference.predictor import Predictor, from_checkpoint
 from depth_motion.methods.contract import Method
 from depth_motion.training.starting import initial_params
@@ -24,9 +25,9 @@ def parse_with_config(
     """Parses a benchmark's flags, with --config and its overrides as run_train.py takes them."""
     parser.add_argument("--config", default=default)
     flags, rest = parser.parse_known_args()
-    cli.quieten_libraries()
+    runtime.quieten_libraries()
     runtime.prepare()
-    return flags, settings.override(settings.get_config(flags.config), cli.parse_overrides(rest))
+    return flags, settings.override(settings.get_config(flags.config), parse_overrides(rest))
 
 
 def random_predictor(config: ConfigDict) -> Predictor:

@@ -32,7 +32,7 @@ def main() -> None:
     )
 
     def convert() -> list[np.ndarray]:
-        (frame,) = steadied([(image, 0.0)], model.nearness)
+        (frame,) = steadied([(image, 0.0, model.nearness(image))])
         return Scene(frame, Viewing(), model, pad=False).eyes
 
     _, seconds = seconds_per_call(convert)

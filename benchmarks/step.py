@@ -50,14 +50,10 @@ def report_training(method: Method, config: ConfigDict) -> None:
     """Prints the cost of a step as the trainer runs it, the encoder's share included."""
     params, frozen = split_frozen(method, initial_params(method, config.seed, 1))
     state = jax.jit(partial(fresh_state, method, config))(params)
-    devices, batch = (
-        parallel.Devices(config.train.batch_size),
-        random_batch(method, config.train.batch_size),
-    )
-    encode, update = (
-        devices.encoder(method.encode, frozen),
-        devices.step(partial(train_step, method, config)),
-    )
+    devices = parallel.Devices(config.train.batch_size)
+    batch = random_batch(method, config.train.batch_size)
+    encode = devices.encoder(method.encode, frozen)
+    update = devices.step(partial(train_step, method, config))
     state, progress = devices.replicate(state), np.float32(0.5)
     encode_first, encode_seconds = seconds_per_call(lambda: encode(batch))
     encoded = encode(batch)
@@ -70,9 +66,8 @@ def report_training(method: Method, config: ConfigDict) -> None:
     step_first, step_seconds = seconds_per_call(step, 2.0)
     echo = config.data.echo
     seconds = step_seconds + encode_seconds / echo
-    flops = count_flops(jax.make_jaxpr(update)(state, encoded, progress).jaxpr) * len(
-        jax.tree.leaves(encoded)[0]
-    )
+    device_count = len(jax.tree.leaves(encoded)[0])
+    flops = device_count * count_flops(jax.make_jaxpr(update)(state, encoded, progress).jaxpr)
     flops += count_flops(jax.make_jaxpr(method.encode)(frozen, batch).jaxpr) / echo
     peak = matrix_rate(config)
     print(f"compile       {encode_first + step_first - encode_seconds - step_seconds:.1f} s")

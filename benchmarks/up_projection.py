@@ -22,10 +22,8 @@ def main() -> None:
     """Parses the flags and prints the report."""
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     flags, config = parse_with_config(parser, "supervised_nyu_paper")
-    model, size = (
-        random_predictor(config),
-        config.data.crop or (config.data.height, config.data.width),
-    )
+    model = random_predictor(config)
+    size = config.data.crop or model.size
     batch = {"image": np.random.default_rng(0).integers(256, size=(1, *size, 3), dtype=np.uint8)}
     ours = model.function.trace(model.params, batch)  # type: ignore[attr-defined]
 

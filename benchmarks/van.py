@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 import depth_motion
-from depth_motion import cli
+from depth_motion import runtime
 from depth_motion.data import datasets
 from depth_motion.data.pipeline import Example
 from depth_motion.data.sources import Frame
@@ -91,7 +91,7 @@ def main() -> None:
     parser.add_argument("workdirs", nargs="+", type=Path)
     parser.add_argument("--output", type=Path, default=Path("van.png"))
     flags = parser.parse_args()
-    cli.quieten_libraries()
+    runtime.quieten_libraries()
     rows = {}
     for workdir in flags.workdirs:
         found = predict(depth_motion.load(workdir))

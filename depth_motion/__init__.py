@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from depth_motion.errors import UserError
 
 if TYPE_CHECKING:
-    from depth_motion.data.street import sample_street
+    from depth_motion.data.readers.street import sample_street
     from depth_motion.evaluation.evaluator import evaluate
     from depth_motion.inference.conversion import to_3d
     from depth_motion.inference.odometry import point_cloud
@@ -31,7 +31,7 @@ _HOMES = {
     "get_config": "settings",
     "load": "inference.predictor",
     "point_cloud": "inference.odometry",
-    "sample_street": "data.street",
+    "sample_street": "data.readers.street",
     "to_3d": "inference.conversion",
     "train": "training.loop",
 }

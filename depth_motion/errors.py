@@ -1,10 +1,13 @@
 """The one exception that a user can cause."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TypeVar
 
+K = TypeVar("K")
 T = TypeVar("T")
+
+NO_CHECKPOINT = "{} holds no checkpoint. Pass the --workdir of a training run."
 
 
 class UserError(Exception):
@@ -23,8 +26,14 @@ def explaining(message: str) -> Iterator[None]:
         raise UserError(message.replace("{cause}", cause)) from error
 
 
+def one_of(options: Collection[K], value: K, setting: str) -> K:
+    """The value of a config setting, if it is among the options."""
+    if value not in options:
+        listed = ", ".join(map(str, options))
+        raise UserError(f"config.{setting} is {value!r}; choose from {listed}.")
+    return value
+
+
 def choose(options: Mapping[str, T], name: str, setting: str) -> T:
     """Looks up the value of a config setting in a table."""
-    if name not in options:
-        raise UserError(f"config.{setting} is {name!r}; choose from {', '.join(options)}.")
-    return options[name]
+    return options[one_of(options, name, setting)]

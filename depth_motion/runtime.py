@@ -1,9 +1,11 @@
-"""Process-wide settings that make JAX faster."""
+"""Process-wide settings of JAX, the allocator and the libraries' logs."""
 
 import ctypes
 import os
 import platform
 from pathlib import Path
+
+from absl import logging
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
@@ -17,6 +19,15 @@ def prepare() -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "depth_motion/xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def quieten_libraries() -> None:
+    """Leaves only the warnings and errors of libraries that log through absl."""
+    logging.set_verbosity(logging.WARNING)
+    # Orbax logs a failed save from each of its threads, before raising what we then report.
+    logging.get_absl_logger().addFilter(
+        lambda record: "orbax" not in record.pathname or record.levelname != "ERROR"
+    )
 
 
 def _keep_freed_memory() -> None:

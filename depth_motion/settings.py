@@ -12,6 +12,9 @@ from ml_collections import ConfigDict
 
 from depth_motion.errors import UserError, explaining
 
+DATA_FOLDERS = ("splits_dir", "truth_root", "masks_root")  # Beside `data.root`.
+INPUT_PATHS = ("init_from", "eval.depth_workdir", *(f"data.{k}" for k in ("root", *DATA_FOLDERS)))
+
 _PACKAGED = Path(__file__).parent / "configs"
 _POSITIVE = (
     "data.height", "data.width", "data.frame_gap", "data.echo", "data.echo_pool",

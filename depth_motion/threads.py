@@ -1,4 +1,4 @@
-"""Work on the host that releases the interpreter's lock, such as decoding and encoding."""
+"""Work that releases the interpreter's lock: decoding, encoding, and waiting for a device."""
 
 import collections
 import os
@@ -9,15 +9,24 @@ from typing import TypeVar
 A = TypeVar("A")
 B = TypeVar("B")
 
+FEW = 4  # Threads for work that holds whole pictures and their results in memory.
 
-def in_parallel(function: Callable[[A], B], items: Iterable[A], workers: int = 0) -> Iterator[B]:
-    """Maps in order, by default on every core, reading only a few items ahead."""
-    workers = workers or min(os.cpu_count() or 1, 16)
+
+def count(most: int = 16) -> int:
+    """A thread for each core, up to a limit."""
+    return min(os.cpu_count() or 1, most)
+
+
+def in_parallel(function: Callable[[A], B], items: Iterable[A], most: int = 16) -> Iterator[B]:
+    """Maps in order, on up to `most` threads, reading only a few items ahead."""
     pending: collections.deque[Future[B]] = collections.deque()
-    with ThreadPoolExecutor(workers) as pool:
+    pool = ThreadPoolExecutor(count(most))
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
+            if len(pending) > 2 * count(most):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from depth_motion import get_config, settings
-from depth_motion.data import raycast
+from depth_motion.data.readers import raycast
 
 REPOSITORY = Path(__file__).parents[1]
 STORED = REPOSITORY / "tests/data/workdirs"

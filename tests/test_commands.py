@@ -45,7 +45,7 @@ def test_the_length_flag_wins_over_the_config():
 
 def test_overrides_take_the_type_of_the_setting():
     words = ["--config.data.flip=False", "--config.loss.scales", "(2, 4)", "--config.data.root=007"]
-    config = settings.override(get_config("kitti"), cli.parse_overrides(words))
+    config = settings.override(get_config("kitti"), cli.arguments.parse_overrides(words))
     assert (config.data.flip, config.loss.scales, config.data.root) == (False, (2, 4), "007")
 
 

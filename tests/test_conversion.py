@@ -12,7 +12,7 @@ from av.video.reformatter import VideoReformatter
 
 import depth_motion
 from depth_motion import UserError, cli
-from depth_motion.data import raycast
+from depth_motion.data.readers import raycast
 from depth_motion.inference import conversion, odometry
 from depth_motion.inference.outputs import Options, predict_files
 from depth_motion.io import images, video
@@ -87,12 +87,8 @@ def test_colour_timing_and_sound_survive_a_conversion(model, tmp_path, suffix, s
 def test_every_format_has_its_name_and_size(model, tmp_path):
     image = save(tmp_path / "a.png", frames(1, size=(67, 101))[0])
     viewing = Viewing(views=3, quilt_columns=3, quilt_rows=2, lens_pitch=4.5)
-    predict_files(
-        model,
-        image,
-        tmp_path / "out",
-        options=Options([*conversion.FORMATS, "right"], viewing=viewing),
-    )
+    options = Options([*conversion.FORMATS, "right"], viewing=viewing)
+    predict_files(model, image, tmp_path / "out", options=options)
     sizes = {
         p.stem[2:]: np.divide(images.read_image(p).shape[:2], (67, 101)).tolist()
         for p in tmp_path.glob("out/*.png")
@@ -106,10 +102,11 @@ def test_every_format_has_its_name_and_size(model, tmp_path):
         "qs3x2a1.507": [2, 3],
     }
     for path in tmp_path.glob("out/*.png"):  # Each would be replaced by converting "a" there.
-        save(tmp_path / path.stem / "a.png", BARS)
-        save(tmp_path / path.stem / path.name, BARS)
+        folder = save(tmp_path / path.stem / "a.png", frames(1, size=(67, 101))[0]).parent
+        before = save(folder / path.name, BARS).read_bytes()
         with pytest.raises(UserError, match="is an input"):
-            predict_files(model, tmp_path / path.stem, tmp_path / path.stem)
+            predict_files(model, folder, folder, options=options)
+        assert (folder / path.name).read_bytes() == before
 
 
 def test_any_depth_model_a_depth_file_and_the_selection_layer_make_3d(model, workdir, tmp_path):

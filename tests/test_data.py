@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from depth_motion import UserError
-from depth_motion.data import datasets, kitti, lists, pipeline
+from depth_motion.data import datasets, pipeline
 from depth_motion.data.clips import Clips, ClipSpec
+from depth_motion.data.readers import kitti, lists
 from tests import helpers
 from tests.helpers import SIZE, configure, frames, save
 

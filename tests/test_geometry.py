@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from depth_motion.data import raycast, transforms
+from depth_motion.data import transforms
+from depth_motion.data.readers import raycast
 from depth_motion.geometry import alignment, cameras, rigid
 from depth_motion.geometry.ground import fit_ground
 from depth_motion.geometry.warp import warp_pixels

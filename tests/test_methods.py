@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from depth_motion import methods
-from depth_motion.data import datasets, pipeline, raycast
+from depth_motion.data import datasets, pipeline
+from depth_motion.data.readers import raycast
 from depth_motion.geometry.ground import fit_ground
 from depth_motion.methods.contract import BATCH_AXIS
 from depth_motion.methods.depth_and_motion.recipe.clip import Clip

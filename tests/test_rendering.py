@@ -131,9 +131,9 @@ def test_a_speck_leaves_the_background_alone_and_a_cut_starts_afresh():
     def frames():
         for time in range(44):
             read.append(time)
-            yield np.full((24, 32, 3), 0 if time < 4 else 200, np.uint8), time
+            yield np.full((24, 32, 3), 0 if time < 4 else 200, np.uint8), time, next(maps)
 
-    for frame in steadied(frames(), lambda _: next(maps)):
+    for frame in steadied(frames()):
         assert read[-1] <= frame.time + LOOK_AHEAD
         np.testing.assert_allclose(frame.normalised[1:], ramp[1:] - 1, atol=1e-3)
     assert frame.time == 43

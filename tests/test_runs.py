@@ -11,7 +11,7 @@ import depth_motion
 from depth_motion import UserError, cli, methods, settings
 from depth_motion.data import datasets, pipeline
 from depth_motion.evaluation import evaluator
-from depth_motion.experiments import selection
+from depth_motion.experiments import weight_fitting
 from depth_motion.experiments.sweep import sweep
 from depth_motion.inference import pairs
 from depth_motion.inference.predictor import Predictor
@@ -225,8 +225,8 @@ def test_the_selection_experiment_from_errors_to_plots(tmp_path, monkeypatch):
         workdir.mkdir(parents=True)
         return {name: {"error": abs(int(name) - int(workdir.name))} for name in scorings}
 
-    monkeypatch.setattr("depth_motion.experiments.sweep.trained_and_scored", errors)
-    result = selection.fit(configure("stereo_kitti"), sets, tmp_path / "out")
+    monkeypatch.setattr("depth_motion.experiments.runs.trained_and_scored", errors)
+    result = weight_fitting.fit(configure("stereo_kitti"), sets, tmp_path / "out")
     assert (result["pairs"], result["cross"]["fitted"]) == (8, 1)
     assert result["self"]["fitted"] < 1
     assert {path.name for path in (tmp_path / "out").glob("*.png")} == {"accuracy.png", "error.png"}

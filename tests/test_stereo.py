@@ -239,8 +239,8 @@ def test_bands_agree_with_the_whole_pair_and_the_exact_chain_finds_the_truth():
         aggregations_after=1,
     )
 
-    def match(left, right):
-        return chain.match(costs.census(left, right, 12), costs.CENSUS_BITS, left, right, constants)
+    def match(left, right, count=12):
+        return chain.match(costs.census(left, right, count), 80, left, right, constants)
 
     whole, valid = jax.jit(match)(left, right)
     tiled, _ = jax.jit(lambda *pair: bands.in_bands(match, *pair, 12, max_volume=1))(left, right)

@@ -2,22 +2,24 @@
 
 import argparse
 
+from depth_motion.cli import arguments
 from depth_motion.errors import UserError
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Declares this command's flags."""
-    parser.add_argument("--workdir", help="a training run's folder")
-    parser.add_argument("--config", help="instead, a baseline such as stereo_baseline:ncc")
-    parser.add_argument(
-        "--follow", action="store_true", help="score each new checkpoint until training ends"
-    )
+    add = parser.add_argument
+    add("--workdir", help="a training run's folder")
+    add("--config", help="instead, a baseline such as stereo_baseline:ncc")
+    add("--follow", action="store_true", help="score each new checkpoint until training ends")
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Runs the command."""
     if not (flags.workdir or flags.config) or (flags.config and flags.follow):
         raise UserError("Give the --workdir of a training run, or the --config of a baseline.")
+    if not (flags.config or flags.follow):
+        arguments.require_trained(flags.workdir)
     from depth_motion import settings
 
     config = settings.get_config(flags.config) if flags.config else None

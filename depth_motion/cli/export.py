@@ -4,18 +4,16 @@ import argparse
 import re
 from pathlib import Path
 
+from depth_motion.cli import arguments
 from depth_motion.errors import UserError
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Declares this command's flags."""
-    parser.add_argument("--workdir", required=True, help="a training run's folder")
-    parser.add_argument("--output", type=Path, required=True, help="the folder to write to")
-    parser.add_argument(
-        "--size",
-        metavar="WIDTHxHEIGHT",
-        help="of the images that it will take (default: the network's own)",
-    )
+    add = parser.add_argument
+    add("--workdir", required=True, help="a training run's folder")
+    add("--output", type=Path, required=True, help="the folder to write to")
+    add("--size", metavar="WIDTHxHEIGHT", help="of its input (default: the network's own)")
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
@@ -23,6 +21,7 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     sides = re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", flags.size or "")
     if flags.size and not sides:
         raise UserError(f"--size takes a value like 1242x375, not {flags.size!r}.")
+    arguments.require_trained(flags.workdir)
     from depth_motion.inference.export import export
     from depth_motion.inference.predictor import load
 

@@ -5,6 +5,7 @@ import dataclasses
 import math
 from pathlib import Path
 
+from depth_motion.cli import arguments
 from depth_motion.errors import UserError
 from depth_motion.viewing import Viewing
 
@@ -34,7 +35,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
             f"--{field.name}",
             type=type(field.default),
             default=field.default,
-            choices=field.metadata["choices"] or None,
+            choices=field.metadata.get("choices"),
             help=f"{field.metadata['help']} (default: {field.default})",
         )
 
@@ -42,7 +43,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Runs the command."""
     viewing = Viewing(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(Viewing)})
-    import numpy as np
+    rig_numbers = "," in (flags.calibration or "") and not Path(flags.calibration).exists()
+    arguments.require_paths(flags.input, flags.right, flags.depth)
+    arguments.require_trained(flags.workdir)
+    if not rig_numbers:
+        arguments.require_paths(flags.calibration)
 
     from depth_motion import runtime, settings
     from depth_motion.inference.outputs import Options, predict_files
@@ -50,13 +55,13 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     from depth_motion.io import calibration
 
     rig, intrinsics = None, None
-    if flags.calibration and "," in flags.calibration and not Path(flags.calibration).exists():
+    if rig_numbers:
         rig = calibration.StereoRig(*_positive_numbers(flags.calibration, "--calibration", 2))
     elif flags.calibration:
         rig = calibration.read_stereo_rig(Path(flags.calibration))
     if flags.intrinsics:
         intrinsics = _positive_numbers(flags.intrinsics, "--intrinsics", 4)
-        calibration.check_intrinsics(np.array(intrinsics), "--intrinsics")
+        calibration.check_intrinsics(intrinsics, "--intrinsics")
     formats = flags.formats.replace(",", " ").split()
     options = Options(formats, flags.sequence, flags.right, rig, intrinsics, flags.depth, viewing)
 

@@ -3,25 +3,18 @@
 import argparse
 from pathlib import Path
 
+from depth_motion.cli import arguments
 from depth_motion.errors import UserError
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Declares this command's flags."""
     add = parser.add_argument
-    add(
-        "candidates",
-        nargs="+",
-        metavar="[LAYOUT=]FOLDER",
-        help="such as kitti2015=DIR, or a plain folder of pictures or videos",
-    )
+    candidate = "such as kitti2015=DIR, or a plain folder of pictures or videos"
+    add("candidates", nargs="+", metavar="[LAYOUT=]FOLDER", help=candidate)
     mode = parser.add_mutually_exclusive_group(required=True).add_argument
     mode("--input", metavar="[LAYOUT=]PATH", help="your image, video or folder")
-    mode(
-        "--fit",
-        metavar="CONFIG",
-        help="instead, train this config on each candidate and fit the weights",
-    )
+    mode("--fit", metavar="CONFIG", help="instead, train on each candidate and fit the weights")
     add("--weights", type=Path, help="a fit's result.json (default: equal weights)")
     add("--output", type=Path, help="a folder for the JSON and a fit's runs and plots")
     add("--all_measures", action="store_true", help="add the measures that the score leaves out")
@@ -31,23 +24,26 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Runs the command."""
     sets = {text: _dataset(text) for text in flags.candidates}
     target = _dataset(flags.input) if flags.input else None
+    arguments.require_paths(flags.weights)
+
     from depth_motion import settings
-    from depth_motion.experiments import selection
 
     if target:
         for key in overrides.keys() - {"seed", "data.held_out"}:
             raise UserError(f"Ranking takes only config.seed and config.data.held_out, not {key}.")
+        from depth_motion.experiments.ranking import rank
+
         base = settings.override(settings.get_config("stereo_baseline"), overrides)
-        selection.rank(base, target, sets, flags.weights, flags.output, flags.all_measures)
+        rank(base, target, sets, flags.weights, flags.output, flags.all_measures)
     else:
         config = settings.override(settings.get_config(flags.fit), overrides)
-        selection.fit(config, sets, flags.output or Path("runs/selection"))
+        from depth_motion.experiments.weight_fitting import fit
+
+        fit(config, sets, flags.output or Path("runs/selection"))
 
 
 def _dataset(text: str) -> dict[str, str]:
-    name, root = (
-        text.split("=", 1) if "=" in text and not Path(text).exists() else ("footage", text)
-    )
-    if "://" not in root and not Path(root).expanduser().exists():
-        raise UserError(f"{root} does not exist.")
+    names_layout = "=" in text and not Path(text).exists()
+    name, root = text.split("=", 1) if names_layout else ("footage", text)
+    arguments.require_paths(root)
     return {"data.name": name, "data.root": root}

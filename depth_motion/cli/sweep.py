@@ -8,12 +8,11 @@ from depth_motion.errors import UserError, choose
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Declares this command's flags."""
-    parser.add_argument("--config", required=True, help="a config file, or a name such as kitti")
-    parser.add_argument(
-        "--workdir", type=Path, help="where the runs are kept (default: runs/CONFIG_sweep)"
-    )
-    parser.add_argument("--seeds", type=int, default=3, help="runs of each variant (default: 3)")
-    parser.add_argument("--only", default="", help="some of the variants, separated by commas")
+    add = parser.add_argument
+    add("--config", required=True, help="a config file, or a name such as kitti")
+    add("--workdir", type=Path, help="where the runs are kept (default: runs/CONFIG_sweep)")
+    add("--seeds", type=int, default=3, help="runs of each variant (default: 3)")
+    add("--only", default="", help="some of the variants, separated by commas")
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:

@@ -10,9 +10,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", required=True, help="a config file, or a name such as kitti")
     parser.add_argument("--workdir", help="where the run is kept (default: runs/CONFIG)")
     hosts = parser.add_argument_group("several hosts").add_argument
-    hosts(
-        "--distributed", action="store_true", help="join the job's other processes, as under SLURM"
-    )
+    hosts("--distributed", action="store_true", help="join the other processes, as under SLURM")
     hosts("--coordinator", metavar="HOST:PORT", help="the first process, if no scheduler says")
     hosts("--num_processes", type=int, help="with --coordinator")
     hosts("--process_id", type=int, help="with --coordinator, from 0")

@@ -59,15 +59,13 @@ class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):
         count = 0
         # One queue for all shots, so that a dataset of single pictures uses every core too.
         jobs = ((shot, read) for shot in source.shots(request, downloads) for read in shot.readers)
+        by_shot = itertools.groupby(in_parallel(self._read, jobs), itemgetter("shot"))
         drop_still = source.is_video and not request.truth
+        min_shift = request.options.get("min_shift", 0)
         with tqdm(desc="Preparing", unit=" frames", disable=None) as bar:
-            for shot, frames in itertools.groupby(
-                in_parallel(self._read, jobs), itemgetter("shot")
-            ):
+            for shot, frames in by_shot:
                 video = videos.setdefault(shot.video or shot.name, len(videos))
-                for frame, starts in runs.mark_runs(
-                    frames, drop_still, source.unedited, request.options.get("min_shift", 0)
-                ):
+                for frame, starts in runs.mark_runs(frames, drop_still, source.unedited, min_shift):
                     if starts:
                         number, partner = frame["number"], shot.stereo_partner
                         found.append(runs.Run(shot.name, video, count, number, 0, partner))

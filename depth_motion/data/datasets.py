@@ -12,7 +12,7 @@ from typing import Any
 
 from absl import logging
 
-from depth_motion.data import (
+from depth_motion.data.readers import (
     cityscapes,
     depth_pairs,
     footage,
@@ -25,11 +25,10 @@ from depth_motion.data import (
 )
 from depth_motion.data.runs import Run
 from depth_motion.data.sources import Frame, Request, Shot, Source
-from depth_motion.errors import UserError, choose, explaining
+from depth_motion.errors import UserError, choose, explaining, one_of
 from depth_motion.io import files
+from depth_motion.settings import DATA_FOLDERS
 
-_FOLDER_SETTINGS = ("splits_dir", "truth_root", "masks_root")
-PATH_SETTINGS = ("root", "cache_dir", *_FOLDER_SETTINGS)
 SOURCES = {
     "kitti_raw": kitti.SOURCE,
     "cityscapes": cityscapes.SOURCE,
@@ -92,25 +91,21 @@ def make_request(
     if source.on_disk and not root.exists():
         raise UserError(f"{root} does not exist. {source.help} Or set --config.data.root.")
     validation = settings.get("validation", 0)
-    if split not in (splits := ("train", "test", *(["val"] if validation else []))):
-        raise UserError(f"config.eval.split is {split!r}; choose from {', '.join(splits)}.")
+    one_of(("train", "test", "val") if validation else ("train", "test"), split, "eval.split")
     if validation and split != "test":
         source, split = _keeping_back(source, validation, wanted=split == "val"), "train"
     if truth and truth not in source.truths:
         raise UserError(f"The dataset {name} has no {truth} truth to score against.")
 
-    size = None
-    if "height" in settings:
-        zoom = 1.0 if truth else settings.get("max_zoom", 1.0)  # Leaves room to crop.
-        size = (round(zoom * settings["height"]), round(zoom * settings["width"]))
-    folders: dict[str, Any] = {key: _path(settings.get(key, "")) for key in _FOLDER_SETTINGS}
-    for key, folder in folders.items():
-        if folder and not folder.is_dir():
-            raise UserError(f"config.data.{key} is {folder}, which is not a folder.")
-    options = {key: settings.get(key, default) for key, default in source.options.items()}
-    wanted, scenes = tuple(sorted(fields)), settings.get("scenes", 0)
     return source, Request(
-        root, split, wanted, truth, size, scenes=scenes, options=options, **folders
+        root,
+        split,
+        tuple(sorted(fields)),
+        truth,
+        _stored_size(settings, for_scoring=bool(truth)),
+        scenes=settings.get("scenes", 0),
+        options={key: settings.get(key, default) for key, default in source.options.items()},
+        **_folders(settings),
     )
 
 
@@ -126,6 +121,21 @@ def cache_dir(settings: Mapping[str, Any]) -> Path:
     """Where prepared data and downloads are kept."""
     default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
     return files.location(settings.get("cache_dir") or default)
+
+
+def _stored_size(settings: Mapping[str, Any], for_scoring: bool) -> tuple[int, int] | None:
+    if "height" not in settings:
+        return None
+    zoom = 1.0 if for_scoring else settings.get("max_zoom", 1.0)  # Leaves room to crop.
+    return round(zoom * settings["height"]), round(zoom * settings["width"])
+
+
+def _folders(settings: Mapping[str, Any]) -> dict[str, Any]:
+    folders = {key: _path(settings.get(key, "")) for key in DATA_FOLDERS}
+    for key, folder in folders.items():
+        if folder and not folder.is_dir():
+            raise UserError(f"config.data.{key} is {folder}, which is not a folder.")
+    return folders
 
 
 def _keeping_back(source: Source, share: float, wanted: bool) -> Source:

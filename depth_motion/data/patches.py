@@ -86,10 +86,8 @@ class Patches:
         left = _sample(pair.left, own, x, y, spec.size)
         if spec.offsets:
             positive, least, most = spec.offsets
-            offsets = (
-                rng.uniform(-positive, positive),
-                rng.choice((-1, 1)) * rng.uniform(least, most),
-            )
+            true = rng.uniform(-positive, positive)
+            offsets = true, rng.choice((-1, 1)) * rng.uniform(least, most)
             rights = [_sample(right, other, match + offset, y, spec.size) for offset in offsets]
             return {"patches": np.stack([left, *rights])}
 
@@ -103,10 +101,8 @@ class Patches:
         rows = slice(-self._spec.bottom_rows or None, None)
         views = [frame["image"], frame["right"], *frame.get("other_rights", ())]
         left, *rights = (images.standardise(images.to_grey(view[rows])) for view in views)
-        odds, disparity = (
-            frame.get("other_odds", np.zeros(0)).astype(float),
-            frame["disparity"][rows],
-        )
+        odds = frame.get("other_odds", np.zeros(0)).astype(float)
+        disparity = frame["disparity"][rows]
         labelled = np.flatnonzero(np.isfinite(disparity)).astype(np.int32)
         if not len(labelled):
             shot = next(run.shot for run in reversed(self._frames.runs) if run.start <= index)
@@ -149,10 +145,8 @@ def _labels(
     disparity: Grey, own: _Warp, other: _Warp, x: float, match: float, y: float, size: Size
 ) -> Example:
     """For each pixel of the left strip, the column of the right strip that shows it."""
-    to_left, from_right = (
-        _affine(own, x, y, size),
-        cv2.invertAffineTransform(_affine(other, match, y, size)),
-    )
+    to_left = _affine(own, x, y, size)
+    from_right = cv2.invertAffineTransform(_affine(other, match, y, size))
     flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
     true = cv2.warpAffine(disparity, to_left, size[::-1], flags=flags, borderValue=np.nan)
     rows, columns = np.indices(size)

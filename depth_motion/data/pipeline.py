@@ -1,10 +1,11 @@
 """The Grain input pipeline. Batch k is a pure function of the seed and k."""
 
-import os
 from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
+
+from depth_motion.threads import count
 
 Example = dict[str, np.ndarray]
 
@@ -36,5 +37,5 @@ def batches(
     dataset = grain.MapDataset.range(len(examples)).seed(seed).shuffle().repeat(epochs)
     part, parts = share
     dataset = dataset.random_map(examples).batch(batch_size // parts)[start * parts + part :: parts]
-    threads = min(os.cpu_count() or 1, 8) if threads is None else threads
+    threads = count(most=8) if threads is None else threads
     return iter(dataset.to_iter_dataset(grain.ReadOptions(threads, 2 * threads)))

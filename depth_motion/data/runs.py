@@ -9,7 +9,7 @@ import numpy as np
 from depth_motion.data.sources import Frame
 from depth_motion.io.images import Rgb, to_grey
 
-STILL = 0.01  # The mean absolute difference at or below which a frame shows nothing new.
+_STILL = 0.01  # The mean absolute difference at or below which a frame shows nothing new.
 _CUT_RANGE = (0.06, 0.2)  # A cut changes the thumbnail by three times the usual, within these.
 
 
@@ -55,22 +55,23 @@ def mark_runs(
     cuts = CutDetector()
     for frame in frames:
         resized = last is None or frame["source_size"] != last["source_size"]
-        if (
-            last
-            and not resized
-            and drop_still
-            and _difference(frame["image"], last["image"]) <= STILL
-        ):
+        if last and not resized and drop_still and _is_still(frame["image"], last["image"]):
             continue
         starts = (unedited and cuts.is_cut(frame["image"])) or resized
         if last and not unedited:
             starts |= frame["number"] != last["number"] + 1
-        elif (
-            last and not starts and min_shift and _shift(last["image"], frame["image"]) < min_shift
-        ):
+        elif last and not starts and _moved_less(last["image"], frame["image"], min_shift):
             continue
         yield frame, starts
         last = frame
+
+
+def _is_still(a: Rgb, b: Rgb) -> bool:
+    return _difference(a, b) <= _STILL
+
+
+def _moved_less(earlier: Rgb, later: Rgb, limit: float) -> bool:
+    return bool(limit) and _shift(earlier, later) < limit
 
 
 def _shift(earlier: Rgb, later: Rgb) -> float:

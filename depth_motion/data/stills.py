@@ -26,12 +26,8 @@ class StillSpec:
 
     def __post_init__(self) -> None:
         crop, corner = self.crop or self.size, self.corner or (0, 0)
-        if (
-            len(crop) != 2
-            or len(corner) != 2
-            or min(crop) < 1
-            or (np.add(crop, corner) > self.size).any()
-        ):
+        well_formed = len(crop) == len(corner) == 2 and min(crop) >= 1
+        if not well_formed or (np.add(crop, corner) > self.size).any():
             raise UserError(f"config.data.crop, {crop} at {corner}, does not fit in {self.size}.")
         if self.zoom < 1:
             raise UserError(f"config.data.zoom must be at least 1; it is {self.zoom}.")

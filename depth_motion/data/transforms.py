@@ -68,10 +68,8 @@ def rotate(frame: Frame, degrees: float) -> Frame:
     height, width = frame["depth"].shape
     matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
     methods = {"image": cv2.INTER_LINEAR, "depth": cv2.INTER_NEAREST}
-    return {
-        key: cv2.warpAffine(frame[key], matrix, (width, height), flags=m)
-        for key, m in methods.items()
-    }
+    size = (width, height)
+    return {key: cv2.warpAffine(frame[key], matrix, size, flags=m) for key, m in methods.items()}
 
 
 def jitter(image: Rgb, brightness: float, contrast: float, saturation: float) -> Rgb:

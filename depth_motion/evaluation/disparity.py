@@ -13,16 +13,21 @@ from depth_motion.inference.predictor import Predictor
 from depth_motion.io.disparity import Disparity
 from depth_motion.io.pictures import colour_disparity
 from depth_motion.metrics.disparity import disparity_errors
+from depth_motion.threads import in_parallel
 
 
 def score(predictor: Predictor, frames: Frames, protocol: Protocol) -> Iterator[Scored]:
     """Every pixel with truth counts, whether or not the matcher calls it valid."""
-    for shot, frame in frames.by_shot():
-        if (known := np.isfinite(frame["disparity"])).any():
-            result = predictor.disparity(frame["image"], frame["right"], check=False)
-            scores = disparity_errors(result["disparity"][known], frame["disparity"][known])
-            scores["valid"] = 100 * float(result["valid"][known].mean())
-            yield Scored(shot, {"matcher": scores}, partial(_draw, frame, result["disparity"]))
+    pairs = (pair for pair in frames.by_shot() if np.isfinite(pair[1]["disparity"]).any())
+    return in_parallel(lambda pair: _score(predictor, *pair), pairs, most=2)
+
+
+def _score(predictor: Predictor, shot: str, frame: Frame) -> Scored:
+    known = np.isfinite(frame["disparity"])
+    result = predictor.disparity(frame["image"], frame["right"], check=False)
+    scores = disparity_errors(result["disparity"][known], frame["disparity"][known])
+    scores["valid"] = 100 * float(result["valid"][known].mean())
+    return Scored(shot, {"matcher": scores}, partial(_draw, frame, result["disparity"]))
 
 
 def _draw(frame: Frame, predicted: Disparity) -> Pictures:

@@ -56,45 +56,52 @@ def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:
 
 def score_split(predictor: Predictor) -> tuple[Result, list[report.Pictures]]:
     """The scores of the split that the predictor's config names, and pictures of a few images."""
-    config, protocol = predictor.config, _protocol(predictor)
-    name, split = config.eval.protocol, config.eval.split
+    protocol = _protocol(predictor)
     _, fields, score = _SCORERS[protocol.scores]
-    data = config.data.to_dict()
+    data, split = predictor.config.data.to_dict(), predictor.config.eval.split
     if protocol.scores == "view" and protocol.size:
         data["height"], data["width"] = protocol.size
     frames = datasets.open_frames(data, split, fields, protocol.truth)
-
-    by_shot, shown = collections.defaultdict(list), []
     scored = tqdm(score(predictor, frames, protocol), "Scoring", unit=" images", disable=None)
-    every = 1
+    by_shot, shown, every = collections.defaultdict(list), [], 1
     for count, image in enumerate(scored):
         by_shot[image.shot].append((image.scores, image.pixels))
         if count % every == 0:  # Thinned as it goes, to stay spread over a split of any length.
             shown.append(image.draw)
         if len(shown) > _PICTURED:
             shown, every = shown[::2], 2 * every
-    everything = list(itertools.chain(*by_shot.values()))
-    if not everything:
+    if not by_shot:
         raise UserError(f"No image of the {split} split has {protocol.truth} truth to score.")
+    return _result(predictor, protocol, by_shot), [draw() for draw in shown]
+
+
+def _result(
+    predictor: Predictor, protocol: Protocol, by_shot: Mapping[str, list[tuple[report.Scores, int]]]
+) -> Result:
+    config, everything = predictor.config, list(itertools.chain(*by_shot.values()))
     scores = report.average(everything, protocol.pooled)
     scaling = "median per image" + ", except in the row unscaled" * ("unscaled" in scores)
-    result = {
+    return {
         "step": predictor.step,
         "units": predictor.units,
         "protocol": {
-            "name": name, "split": split, "truth": protocol.truth, "crop": protocol.crop_name,
-            "cap": protocol.cap, "scaling": scaling if "median_scaled" in scores else "none",
-            "dataset": config.data.name, "average": "pixels" if protocol.pooled else "images",
+            "name": config.eval.protocol,
+            "split": config.eval.split,
+            "truth": protocol.truth,
+            "crop": protocol.crop_name,
+            "cap": protocol.cap,
+            "scaling": scaling if "median_scaled" in scores else "none",
+            "dataset": config.data.name,
+            "average": "pixels" if protocol.pooled else "images",
         },
         "images": len(everything),
-        "images_in_split": (split == "test" and protocol.test_size) or len(everything),
+        "images_in_split": (config.eval.split == "test" and protocol.test_size) or len(everything),
         "scores": scores,
         "by_shot": {
             shot: {"images": len(own), **report.average(own, protocol.pooled)}
             for shot, own in by_shot.items()
         },
-    }  # fmt: skip
-    return result, [draw() for draw in shown]
+    }
 
 
 def _protocol(predictor: Predictor) -> Protocol:

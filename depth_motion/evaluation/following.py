@@ -1,5 +1,6 @@
 """Scoring a run's checkpoints as they appear."""
 
+import math
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,9 +32,8 @@ def follow(workdir: str | Path, overrides: Mapping[str, Any]) -> None:
         path = folder / f"eval/{protocol['name']}_{protocol['split']}_history.json"
         history = files.read_json(path) if path.exists() else {}
         errors = [report.headline(scores)[1] for scores in history.values()]
-        if protocol["split"] == "val" and all(
-            report.headline(result["scores"])[1] < e for e in errors
-        ):
+        is_best = report.headline(result["scores"])[1] < min(errors, default=math.inf)
+        if is_best and protocol["split"] == "val":
             checkpoints.write_model(folder / "best", record, params)
         files.write_json(path, history | {str(scored): result["scores"]})
         if record.get("finished", True):

@@ -1,7 +1,7 @@
 """An evaluation's averages, table and picture."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import UInt8
@@ -10,6 +10,7 @@ from depth_motion.data.transforms import resize_image
 from depth_motion.io import pictures
 from depth_motion.io.images import Rgb
 
+T = TypeVar("T")
 Scores = dict[str, dict[str, float]]  # By row of the table, then by metric. The first row leads.
 Pictures = dict[str, Rgb]  # By title: the input, the prediction, then any others.
 
@@ -42,13 +43,23 @@ def average(images: Sequence[tuple[Scores, int]], pooled: bool = False) -> Score
     return {row: {m: mean(m, v) for m, v in metrics.items()} for row, metrics in values.items()}
 
 
+def lead(scores: Mapping[str, T]) -> T:
+    """The row by which models are compared."""
+    return next(iter(scores.values()))
+
+
+def comparable(scores: Scores) -> Scores:
+    """The rows that share the leading row's metrics."""
+    return {name: row for name, row in scores.items() if row.keys() == lead(scores).keys()}
+
+
 def table(result: dict[str, Any]) -> str:
-    """The protocol, the rows that share the leading row's metrics, and the other scores."""
-    protocol, (lead, metrics) = result["protocol"], next(iter(result["scores"].items()))
-    rows = {name: row for name, row in result["scores"].items() if row.keys() == metrics.keys()}
+    """The protocol, the comparable rows, and the other scores."""
+    protocol, rows = result["protocol"], comparable(result["scores"])
     others = [row for name, row in result["scores"].items() if name not in rows]
     if 1 < len(result["by_shot"]) <= _MAX_SHOTS_LISTED:
-        rows |= {shot: scores[lead] for shot, scores in result["by_shot"].items()}
+        leading = next(iter(rows))
+        rows |= {shot: scores[leading] for shot, scores in result["by_shot"].items()}
     width = max(map(len, [*rows, *(name for row in others for name in row)]))
     cap = f"{protocol['cap']:g} m" if protocol["cap"] else "none"
     lines = [
@@ -56,7 +67,7 @@ def table(result: dict[str, Any]) -> str:
         f"{result['images']} of {result['images_in_split']} images",
         f"truth: {protocol['truth']}; crop: {protocol['crop']}; cap: {cap}; "
         f"scaling: {protocol['scaling']}",
-        " " * width + "".join(f"{metric:>10}" for metric in metrics),
+        " " * width + "".join(f"{metric:>10}" for metric in lead(rows)),
     ]
     for name, row in rows.items():
         lines.append(f"{name:<{width}}" + "".join(f"{value:10.3f}" for value in row.values()))
@@ -66,9 +77,8 @@ def table(result: dict[str, Any]) -> str:
 
 def headline(scores: Scores) -> tuple[str, float]:
     """The name and the value of the one error by which models are compared."""
-    lead = next(iter(scores.values()))
-    metric = next(name for name in ("abs_rel", "over_3px", "mae") if name in lead)
-    return metric, lead[metric]
+    metric = next(name for name in ("abs_rel", "over_3px", "mae") if name in lead(scores))
+    return metric, lead(scores)[metric]
 
 
 def tiles(rows: Sequence[Pictures]) -> UInt8[np.ndarray, "rows columns h w 3"]:

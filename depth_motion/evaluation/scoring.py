@@ -9,9 +9,9 @@ from depth_motion.data.sources import SNIPPET, Frame
 from depth_motion.evaluation.protocols import MIN_DEPTH, Protocol
 from depth_motion.evaluation.report import Scores
 from depth_motion.inference.predictor import enlarge
-from depth_motion.metrics import motion as motion_metrics
 from depth_motion.metrics.depth import depth_errors, median_scale
 from depth_motion.metrics.edges import edge_scores
+from depth_motion.metrics.motion import intrinsics_errors, object_motion_errors, trajectory_error
 
 
 def score_image(frame: Frame, result: Example, protocol: Protocol, in_metres: bool) -> Scores:
@@ -42,9 +42,7 @@ def score_image(frame: Frame, result: Example, protocol: Protocol, in_metres: bo
                 scores[name] = depth_errors(rows["median_scaled"][part], true[part])
         if "object_motion" in result:
             field, speed = scale * result["object_motion"][valid], float(frame["travel"])
-            scores["motion"] = motion_metrics.object_motion_errors(
-                field, true_motion, moving, speed
-            )
+            scores["motion"] = object_motion_errors(field, true_motion, moving, speed)
     return scores
 
 
@@ -56,9 +54,7 @@ def score_camera(
     if len(frames) == SNIPPET and all("world_from_camera" in frame for frame in frames):
         steps = np.array([result["next_from_current"] for result in results[: SNIPPET - 1]], float)
         poses = np.array([frame["world_from_camera"] for frame in frames])
-        scores["trajectory_error"] = motion_metrics.trajectory_error(steps, poses)
+        scores["trajectory_error"] = trajectory_error(steps, poses)
     if learned_intrinsics and "intrinsics" in results[0]:
-        scores |= motion_metrics.intrinsics_errors(
-            results[0]["intrinsics"], frames[0]["intrinsics"]
-        )
+        scores |= intrinsics_errors(results[0]["intrinsics"], frames[0]["intrinsics"])
     return scores

@@ -6,7 +6,6 @@ from functools import partial
 import cv2
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from depth_motion.data import datasets, transforms
 from depth_motion.data.sources import Frame
@@ -15,11 +14,10 @@ from depth_motion.evaluation.protocols import Protocol
 from depth_motion.evaluation.report import Pictures, Scored
 from depth_motion.inference.predictor import Predictor, load
 from depth_motion.io import pictures
-from depth_motion.io.images import Rgb
+from depth_motion.io.images import Map, Rgb
 from depth_motion.metrics.views import view_errors
 from depth_motion.rendering import dibr, parallax
-
-Map = Float[np.ndarray, "h w"]
+from depth_motion.threads import FEW, in_parallel
 
 _SHIFTS_FITTED_ON, _DIBR_FITTED_ON = 300, 32  # Training pairs.
 _BANDS = 12
@@ -30,36 +28,40 @@ def score(predictor: Predictor, frames: datasets.Frames, protocol: Protocol) -> 
     """The baselines' shifts and scales are fitted on training pairs."""
     size = frames[0]["image"].shape[:2]
     window = protocol.window(size)
-    data = predictor.config.data.to_dict() | {"height": size[0], "width": size[1]}
-    training = datasets.open_frames(data, "train", ("right",), protocol.truth)
-    fitting = training.spread(_SHIFTS_FITTED_ON)
+    training = datasets.open_frames(predictor.config.data, "train", ("right",))
+    view = transforms.View(size)
+    fitting = [transforms.apply_view(frame, view) for frame in training.spread(_SHIFTS_FITTED_ON)]
     lefts, rights = (np.stack([frame[key] for frame in fitting]) for key in ("image", "right"))
     overall, by_row = parallax.fit_shifts(lefts, rights)
+    shifts = {"global_shift": np.full(size[0], overall), "row_shift": by_row}
     from_depth = _fit_depth_model(predictor.config.eval.depth_workdir, fitting)
     crops = protocol.crop_is_input and predictor.config.data.get("crop")
 
-    for shot, frame in frames.by_shot():
-        left = frame["image"]
-        disparities = {"own disparity": predictor.view_disparity(left)}
-        views = {
-            "own_dibr": _render(left, disparities["own disparity"])[0],
-            "unshifted": left,
-            "global_shift": parallax.shift(left, np.full(len(left), overall)),
-            "row_shift": parallax.shift(left, by_row),
-        }
-        if from_depth:
-            disparities["DIBR's disparity"] = from_depth(left)
-            views["dibr"] = _render(left, disparities["DIBR's disparity"])[0]
-        views["smoothed_parallax"] = _render_smoothed(left, list(disparities.values())[-1])
+    def one(shot: str, frame: Frame) -> Scored:
+        left, whole = frame["image"], predictor.synthesise(frame["image"], pad=False)
+        disparities = {"own disparity": whole["disparity"]}
+        disparities |= {"DIBR's disparity": from_depth(left)} if from_depth else {}
+        own = whole["right"][window]
         if crops:
-            own = predictor.right_view(left[window], as_crop=True)
-        else:
-            own = predictor.right_view(left)[window]
-        views = {"network": own} | {name: np.asarray(view)[window] for name, view in views.items()}
-        scores = {
-            name: view_errors(v, frame["right"][window], left[window]) for name, v in views.items()
-        }
-        yield Scored(shot, scores, partial(_draw, frame, own, disparities))
+            own = predictor.right_view(left[window], as_crop=True, pad=False)
+        baselines = _baselines(left, shifts, *disparities.values())
+        views = {"network": own} | {name: np.asarray(x)[window] for name, x in baselines.items()}
+        true, source = frame["right"][window], left[window]
+        scores = {name: view_errors(view, true, source) for name, view in views.items()}
+        return Scored(shot, scores, partial(_draw, frame, own, disparities))
+
+    return in_parallel(lambda pair: one(*pair), frames.by_shot(), FEW)
+
+
+def _baselines(
+    left: Rgb, shifts: dict[str, np.ndarray], own: Map, from_depth: Map | None = None
+) -> dict[str, Rgb]:
+    views = {"own_dibr": _render(left, own)[0], "unshifted": left}
+    views |= {name: parallax.shift(left, by_row) for name, by_row in shifts.items()}
+    if from_depth is not None:
+        views["dibr"] = _render(left, from_depth)[0]
+    smoothed = _render_smoothed(left, own if from_depth is None else from_depth)
+    return views | {"smoothed_parallax": smoothed}
 
 
 def panels(predictor: Predictor, left: Rgb) -> Pictures:
@@ -75,9 +77,7 @@ def panels(predictor: Predictor, left: Rgb) -> Pictures:
         for number, x in enumerate(result.get("branches", ()), start=1)
     }
     named = {"bands": bands, "branches": branches}
-    return {
-        name: pictures.sheet(tiles, 3, predictor.size) for name, tiles in named.items() if tiles
-    }
+    return {name: pictures.sheet(own, 3, predictor.size) for name, own in named.items() if own}
 
 
 def _fit_depth_model(workdir: str, fitting: Sequence[Frame]) -> Callable[[Rgb], Map] | None:
@@ -110,9 +110,5 @@ def _fit_depth_model(workdir: str, fitting: Sequence[Frame]) -> Callable[[Rgb], 
 def _draw(frame: Frame, synthesised: Rgb, disparities: dict[str, Map]) -> Pictures:
     highest = float(np.quantile(disparities["own disparity"], 0.99))
     maps = {name: pictures.colour_disparity(x, highest) for name, x in disparities.items()}
-    return {
-        "left": frame["image"],
-        "synthesised right": synthesised,
-        "true right": frame["right"],
-        **maps,
-    }
+    views = {"left": frame["image"], "synthesised right": synthesised, "true right": frame["right"]}
+    return views | maps

@@ -25,12 +25,11 @@ def flip_intrinsics(intrinsics: Intrinsics, width: int) -> Intrinsics:
     return intrinsics * sign + np.array([0, 0, width - 1, 0], np.float32)
 
 
-def pixel_rays(
-    intrinsics: Float[Array, "n 4"], size: Size
-) -> tuple[Float[Array, "n 1 w"], Float[Array, "n h 1"]]:
-    """The x and y of the point that each pixel sees at depth 1."""
+def pixel_rays(intrinsics: Intrinsics, size: Size) -> tuple[Intrinsics, Intrinsics]:
+    """From [n, 4]: the x [n, 1, w] and y [n, h, 1] of what each pixel sees at depth 1."""
     fx, fy, cx, cy = _per_image(intrinsics)
-    return (jnp.arange(size[1]) - cx) / fx, (jnp.arange(size[0])[:, None] - cy) / fy
+    rows, columns = (intrinsics.__array_namespace__().arange(side) for side in size)
+    return (columns - cx) / fx, (rows[:, None] - cy) / fy
 
 
 def project(
@@ -45,7 +44,7 @@ def project(
     return fx * x / z + cx, fy * y / z + cy
 
 
-def _per_image(intrinsics: Float[Array, "n 4"]) -> list[Float[Array, "n 1 1"]]:
+def _per_image(intrinsics: Intrinsics) -> list[Intrinsics]:
     return [intrinsics[:, i, None, None] for i in range(4)]
 
 

@@ -13,8 +13,8 @@ from depth_motion.data import transforms
 from depth_motion.errors import UserError
 from depth_motion.inference.padding import padded
 from depth_motion.inference.predictor import Picture, Predictor, read
-from depth_motion.inference.steadying import Map, Steadied, steadied
-from depth_motion.io.images import Rgb
+from depth_motion.inference.steadying import Steadied, steadied
+from depth_motion.io.images import Map, Rgb
 from depth_motion.io.video import Packing
 from depth_motion.ops.holes import fill_from_background
 from depth_motion.rendering import dibr, formats
@@ -88,37 +88,38 @@ def _quilt(scene: Scene) -> dict[str, Rgb]:
 
 
 def _lenticular(scene: Scene) -> dict[str, Rgb]:
-    v = scene.viewing
-    if not v.lens_pitch:
+    viewing = scene.viewing
+    if not viewing.lens_pitch:
         raise UserError("A lenticular picture needs your panel's --lens_pitch and --lens_slant.")
-    return {
-        "_lenticular": formats.lenticular(
-            scene.views(v.views), v.lens_pitch, v.lens_slant, v.lens_offset
-        )
-    }
+    lenses = viewing.lens_pitch, viewing.lens_slant, viewing.lens_offset
+    return {"_lenticular": formats.lenticular(scene.views(viewing.views), *lenses)}
+
+
+def _anaglyph(scene: Scene) -> dict[str, Rgb]:
+    return {"_redcyan": formats.anaglyph(scene.eyes, scene.viewing.anaglyph)}
+
+
+def _views(scene: Scene) -> dict[str, Rgb]:
+    return {f"_view{n:02d}": view for n, view in enumerate(scene.views(scene.viewing.views))}
+
+
+def _of_eyes(suffix: str, pack: Callable[..., Rgb], packing: Packing, **options: Any) -> Format:
+    return Format(lambda scene: {suffix: pack(scene.eyes, **options)}, packing)
 
 
 _FULL_COLOUR = Packing(full_colour=True)
 # H.264's frame packing tells a player to stretch each half, so only the half formats carry it.
 FORMATS = {
-    "sbs": Format(lambda s: {"_LRF_Full_SBS": formats.side_by_side(s.eyes)}, Packing("left_right")),
-    "half_sbs": Format(
-        lambda s: {"_LR": formats.side_by_side(s.eyes, True)}, Packing("left_right", 3)
-    ),
-    "tb": Format(lambda s: {"_TBF_fulltb": formats.top_bottom(s.eyes)}, Packing("top_bottom")),
-    "half_tb": Format(
-        lambda s: {"_TB": formats.top_bottom(s.eyes, True)}, Packing("top_bottom", 4)
-    ),
-    "cross": Format(
-        lambda s: {"_RLF_cross": formats.side_by_side(s.eyes[::-1])}, Packing("right_left")
-    ),
+    "sbs": _of_eyes("_LRF_Full_SBS", formats.side_by_side, Packing("left_right")),
+    "half_sbs": _of_eyes("_LR", formats.side_by_side, Packing("left_right", 3), squeeze=True),
+    "tb": _of_eyes("_TBF_fulltb", formats.top_bottom, Packing("top_bottom")),
+    "half_tb": _of_eyes("_TB", formats.top_bottom, Packing("top_bottom", 4), squeeze=True),
+    "cross": _of_eyes("_RLF_cross", formats.cross_eyed, Packing("right_left")),
     "rgbd": Format(_colour_and_depth),
-    "anaglyph": Format(
-        lambda s: {"_redcyan": formats.anaglyph(s.eyes, s.viewing.anaglyph)}, _FULL_COLOUR
-    ),
-    "rows": Format(lambda s: {"_rows": formats.interleave(s.eyes, 0)}, _FULL_COLOUR),
-    "columns": Format(lambda s: {"_columns": formats.interleave(s.eyes, 1)}, _FULL_COLOUR),
-    "views": Format(lambda s: {f"_view{i:02d}": x for i, x in enumerate(s.views(s.viewing.views))}),
+    "anaglyph": Format(_anaglyph, _FULL_COLOUR),
+    "rows": _of_eyes("_rows", formats.interleave, _FULL_COLOUR, axis=0),
+    "columns": _of_eyes("_columns", formats.interleave, _FULL_COLOUR, axis=1),
+    "views": Format(_views),
     "quilt": Format(_quilt),
     "lenticular": Format(_lenticular, _FULL_COLOUR),
 }
@@ -139,6 +140,7 @@ def to_3d(image: Picture, depth: Predictor | Map, kind: str = "anaglyph", **cont
     if kind not in FORMATS:
         raise UserError(f"Unknown format {kind!r}; choose from {', '.join(FORMATS)}.")
     model = depth if isinstance(depth, Predictor) else None
-    nearness = model.nearness if model else lambda _: nearness_from_depth(np.asarray(depth))
-    (frame,) = steadied([(read(image), 0.0)], nearness)
+    image = read(image)
+    nearness = model.nearness(image) if model else nearness_from_depth(np.asarray(depth))
+    (frame,) = steadied([(image, 0.0, nearness)])
     return np.hstack(list(FORMATS[kind].draw(Scene(frame, Viewing(**controls), model)).values()))

@@ -7,11 +7,14 @@ import numpy as np
 
 from depth_motion.geometry import cameras
 from depth_motion.inference import odometry
+from depth_motion.inference.inputs import Item
 from depth_motion.inference.odometry import Tracked
 from depth_motion.inference.predictor import Predictor
-from depth_motion.inference.sinks import Facts, Item, Sink
+from depth_motion.inference.sinks import Facts, Sink
 from depth_motion.io import depth as depth_files
 from depth_motion.io import pictures, scene
+from depth_motion.io.images import Rgb
+from depth_motion.threads import FEW, in_parallel
 
 _NEED_MOTION = {"motion", "trajectory", "points"}
 _STEPS_PER_UNIT = {"metres": depth_files.KITTI_STEPS, "relative": 2048}  # Of a 16-bit PNG.
@@ -62,9 +65,14 @@ def _alone(
     predictor: Predictor, item: Item, intrinsics: Sequence[float] | None
 ) -> Iterator[Tracked]:
     """Frames with their depth, and no motion."""
-    for image, time in item.frames():
+
+    def predict(frame: tuple[Rgb, float]) -> Tracked:
+        image, time = frame
         lens = np.array(intrinsics or cameras.guess_intrinsics(image.shape[:2]))
-        yield Tracked(image, time, {"depth": predictor.depth(image), "intrinsics": lens}, np.eye(4))
+        result = {"depth": predictor.depth(image), "intrinsics": lens}
+        return Tracked(image, time, result, np.eye(4))
+
+    return in_parallel(predict, item.frames(), FEW)
 
 
 def _write_motion(sink: Sink, index: int, frame: Tracked) -> None:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from depth_motion.data.pipeline import Example
 from depth_motion.data.runs import CutDetector
+from depth_motion.geometry import cameras
 from depth_motion.inference.predictor import Predictor
-from depth_motion.io.images import Rgb
+from depth_motion.io.images import Map, Rgb
+from depth_motion.threads import FEW, in_parallel
 
 Points = Float[np.ndarray, "*points 3"]
 
@@ -36,13 +38,17 @@ def track(
     name: str,
 ) -> Iterator[Tracked]:
     """Across a cut the camera is taken to stand still, and relative depth starts a new scale."""
-    pose, expected, after_cut = np.eye(4), None, False
-    for image, time, following in _with_next(frames):
-        result = predictor.motion(
-            image, image if following is None else following, intrinsics, name
-        )
+
+    def predict(frame: tuple[Rgb, float, Rgb | None]) -> tuple[Rgb, float, Example, bool]:
+        image, time, following = frame
+        other = image if following is None else following
+        result = predictor.motion(image, other, intrinsics, name)
         if following is None:
             result |= {"next_from_current": np.eye(4), "object_motion": 0 * result["object_motion"]}
+        return image, time, result, following is None
+
+    pose, expected, after_cut = np.eye(4), None, False
+    for image, time, result, is_last in in_parallel(predict, _with_next(frames), FEW):
         scale = _scale(result["depth"], *expected) if expected else 1.0
         yield Tracked(image, time, result, pose, scale, after_cut)
 
@@ -50,11 +56,9 @@ def track(
         u, _, vt = np.linalg.svd(step[:3, :3])
         step[:3, :3] = u @ vt  # So that rounding does not add up to a matrix that evo refuses.
         step[:3, 3] *= scale
-        pose, after_cut = pose @ np.linalg.inv(step), following is None
-        chained = predictor.units != "metres" and not after_cut
-        expected = (
-            _carried(scale * result["depth"], result["intrinsics"], step) if chained else None
-        )
+        pose, after_cut, expected = pose @ np.linalg.inv(step), is_last, None
+        if predictor.units != "metres" and not after_cut:
+            expected = _carried(scale * result["depth"], result["intrinsics"], step)
 
 
 def _with_next(frames: Iterable[tuple[Rgb, float]]) -> Iterator[tuple[Rgb, float, Rgb | None]]:
@@ -69,18 +73,15 @@ def _with_next(frames: Iterable[tuple[Rgb, float]]) -> Iterator[tuple[Rgb, float
         yield *previous, None
 
 
-def back_project(
-    depth: Float[np.ndarray, "h w"], intrinsics: np.ndarray, stride: int = 1
-) -> Points:
+def back_project(depth: Map, intrinsics: Float[np.ndarray, "4"], stride: int = 1) -> Points:
     """The point that each `stride`th pixel shows, in the camera's axes."""
-    fx, fy, cx, cy = intrinsics
-    y, x = np.mgrid[: depth.shape[0] : stride, : depth.shape[1] : stride]
-    rays = np.stack([(x - cx) / fx, (y - cy) / fy, np.ones(x.shape)], -1)
-    return rays * depth[::stride, ::stride, None]
+    (x,), (y,) = cameras.pixel_rays(np.asarray(intrinsics)[None], depth.shape)
+    z = depth[::stride, ::stride]
+    return np.stack([x[:, ::stride] * z, y[::stride] * z, z], -1)
 
 
 def point_cloud(
-    image: Rgb, depth: Float[np.ndarray, "h w"], intrinsics: np.ndarray, most: int = 500_000
+    image: Rgb, depth: Map, intrinsics: Float[np.ndarray, "4"], most: int = 500_000
 ) -> tuple[Points, UInt8[np.ndarray, "points 3"]]:
     """About `most` coloured points, without the sky and those that hang between two surfaces."""
     stride = max(int((depth.size / most) ** 0.5), 1)
@@ -106,11 +107,10 @@ class Cloud:
         if index % self._every:
             return
         result, pose = frame.result, frame.world_from_camera
-        moving = np.abs(result["object_motion"]).sum(-1) > 0.01 * result["depth"]
-        depth = np.where(moving, 0, frame.scale * result["depth"])
-        points, colours = point_cloud(
-            frame.image, depth, result["intrinsics"], self._POINTS_A_FRAME
-        )
+        travel = cv2.transform(np.abs(result["object_motion"]), np.ones((1, 3)))
+        depth = np.where(travel > 0.01 * result["depth"], 0, frame.scale * result["depth"])
+        lens = result["intrinsics"]
+        points, colours = point_cloud(frame.image, depth, lens, self._POINTS_A_FRAME)
         self.parts.append((points @ pose[:3, :3].T + pose[:3, 3], colours))
         if len(self.parts) > self._FRAMES:
             self.parts, self._every = self.parts[::2], 2 * self._every
@@ -122,8 +122,8 @@ class Cloud:
 
 
 def _carried(
-    depth: np.ndarray, intrinsics: np.ndarray, next_from_current: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    depth: Map, intrinsics: Float[np.ndarray, "4"], next_from_current: Float[np.ndarray, "4 4"]
+) -> tuple[Int[np.ndarray, "n 2"], Float[np.ndarray, " n"]]:
     """A few of a frame's points in the next frame: their pixels, and their depths."""
     fx, fy, cx, cy = intrinsics
     points = back_project(depth, intrinsics, stride=max(depth.shape[1] // 64, 1)).reshape(-1, 3)
@@ -132,7 +132,7 @@ def _carried(
     return np.rint(points[:, 1::-1] / points[:, 2:] * (fy, fx) + (cy, cx)).astype(int), points[:, 2]
 
 
-def _scale(depth: np.ndarray, pixels: np.ndarray, expected: np.ndarray) -> float:
+def _scale(depth: Map, pixels: Int[np.ndarray, "n 2"], expected: Float[np.ndarray, " n"]) -> float:
     """What makes a frame's relative depth agree with the frame before."""
     inside = ((pixels >= 0) & (pixels < depth.shape)).all(1)
     return float(np.median(expected[inside] / depth[*pixels[inside].T])) if inside.any() else 1.0

@@ -2,20 +2,29 @@
 
 import cv2
 import numpy as np
+from jaxtyping import UInt8
 
-from depth_motion.io.images import Rgb
-from depth_motion.ops.resize import Extent
+from depth_motion.ops.resize import Extent, Size
 
-_SMALLEST, _LARGEST_STEP = 256, 1024
+# Usual frames lose little: 1242x375 and 640x480 grow by 6%, and 1920x1080 by 14%.
+_SIDES = (32, 64, 96, 128, 256, 384, 512, 640, 768, 1024, 1152, 1280, 1536, 2048, 2560)
+_STEP_BEYOND = 1024
+
+Pixels = UInt8[np.ndarray, "h w *c"]
 
 
-def padded(image: Rgb, wanted: bool = True) -> tuple[Rgb, Extent]:
+def padded_size(size: Size) -> Size:
+    """The smallest of the few sizes that holds this one."""
+    return tuple(
+        next((side for side in _SIDES if side >= own), own + -own % _STEP_BEYOND) for own in size
+    )
+
+
+def padded(image: Pixels, wanted: bool = True) -> tuple[Pixels, Extent]:
     """The image with its edges repeated below and to the right, and its own height and width."""
     if not wanted:
         return image, None
-    steps = [
-        min(max(1 << (side - 1).bit_length(), _SMALLEST), _LARGEST_STEP) for side in image.shape[:2]
-    ]
-    below, beside = (-side % step for side, step in zip(image.shape, steps, strict=False))
+    size = image.shape[:2]
+    below, beside = np.subtract(padded_size(size), size).tolist()
     larger = cv2.copyMakeBorder(image, 0, below, 0, beside, cv2.BORDER_REPLICATE)
-    return larger, np.array(image.shape[:2], np.float32)
+    return larger, np.array(size, np.float32)

@@ -4,15 +4,11 @@ import numpy as np
 
 from depth_motion.data.pipeline import Example
 from depth_motion.errors import UserError
+from depth_motion.inference.padding import padded
 from depth_motion.io import images
 from depth_motion.stereo.survey import survey
 
 MAX_PIXELS = 25_000_000
-
-
-def padding(size: tuple[int, ...]) -> list[tuple[int, int]]:
-    """Below and to the right, so that sizes that differ by a few pixels share one program."""
-    return [(0, -side % 32) for side in size]
 
 
 def prepare(
@@ -38,5 +34,6 @@ def prepare(
                 f"config.stereo.disparities is {disparities}. Set it to 0 to follow the pair."
             )
         disparities = disparities or found.disparities
-    left, right = (np.pad(view, padding((height, width)), mode="edge") for view in views)
-    return {"left": left, "right": right, "disparities": np.arange(min(disparities, left.shape[1]))}
+    (left, filled), (right, _) = map(padded, views)
+    searched = np.arange(min(disparities, left.shape[1]))
+    return {"left": left, "right": right, "filled": np.asarray(filled), "disparities": searched}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,14 +21,16 @@ from depth_motion.geometry import cameras
 from depth_motion.inference import pairs
 from depth_motion.inference.padding import padded
 from depth_motion.io import calibration, checkpoints, files, images
+from depth_motion.io.images import Map, Rgb
 from depth_motion.methods.contract import Batch, Method, Params, Task
 from depth_motion.ops.resize import Size
 from depth_motion.rendering import selection
 
 Picture = np.ndarray | str | Path
-Map = Float[np.ndarray, "h w"]
 
 _MAY_OVERRIDE = ("eval.", "data.", "stereo.", "model.dtype", "model.matcher")
+_FIXED_BY_TRAINING = ("data.height", "data.width", "data.crop")
+_MATCHING = threading.Lock()  # A pair's cost volumes can take gibibytes.
 _GIVES = {
     "depth": "depth from one image",
     "motion": "depth and motion from video",
@@ -81,7 +84,7 @@ class Predictor:
             raise UserError(f"This model {need} intrinsics (fx, fy, cx, cy).")
         camera = cameras.guess_intrinsics(size)
         if intrinsics is not None:
-            camera = calibration.check_intrinsics(np.array(intrinsics, float), "this call")
+            camera = calibration.check_intrinsics(intrinsics, "this call")
         view = transforms.View(self.size)
         example = transforms.apply_view({"image": image, "intrinsics": camera}, view)
         example["next_image"] = transforms.resize_image(next_image, self.size)
@@ -101,10 +104,15 @@ class Predictor:
         name = "the two images" if isinstance(left, np.ndarray) else f"{left} and {right}"
         left, right = read(left), read(right)
         example = pairs.prepare(left, right, self.config.stereo.disparities, name, check)
-        (result,) = self.run([example])
+        with _MATCHING:
+            (result,) = self.run([example])
         return {key: value[: left.shape[0], : left.shape[1]] for key, value in result.items()}
 
-    def right_view(
+    def right_view(self, image: Picture, *controls: float, **options: Any) -> Rgb:
+        """The other eye's view at the image's own size. `synthesise` has the controls."""
+        return self.synthesise(image, *controls, **options)["right"]
+
+    def synthesise(
         self,
         image: Picture,
         gain: float = 1.0,
@@ -112,8 +120,8 @@ class Predictor:
         *,
         as_crop: bool = False,
         pad: bool = True,
-    ) -> images.Rgb:
-        """The other eye's view at the image's own size, by default at the trained baseline.
+    ) -> Example:
+        """The "right" view, by default at the trained baseline, and the left one's "disparity".
 
         A disparity d, in the network's pixels, is drawn as gain * (d - on_screen). With `as_crop`,
         the image is one of the crops that the network trained on. Without `pad`, each size is
@@ -122,15 +130,18 @@ class Predictor:
         self.require("view")
         image = read(image)
         small = image if as_crop else transforms.resize_image(image, self.size)
-        height, width = image.shape[:2]
+        (height, width), scale = image.shape[:2], image.shape[1] / small.shape[1]
         result = self.function(self.params, {"image": small[None]})
-        shifts = gain * (np.asarray(result["shifts"][0]) - on_screen) * (width / small.shape[1])
+        shifts = gain * (np.asarray(result["shifts"])[0] - on_screen) * scale
         shifts = shifts.clip(-width, width).astype(np.float32)
         image, filled = padded(image, pad)
         quarter = image.shape[1] // 4  # Two choices of reach, so few compilations.
         reach = quarter if np.abs(shifts).max() <= quarter else image.shape[1]
         right = _select(image, result["probabilities"], shifts, reach, filled)
-        return np.asarray(right)[:height, :width]
+        return {
+            "disparity": cv2.resize(np.asarray(result["disparity"])[0] * scale, (width, height)),
+            "right": np.asarray(right)[:height, :width],
+        }
 
     def view_disparity(self, image: Picture) -> Map:
         """A view-synthesis model's expected disparity, in the image's own pixels."""
@@ -157,7 +168,7 @@ class Predictor:
         if self.task not in tasks:
             raise UserError(f"This model gives {_GIVES[self.task]}, not {_GIVES[tasks[0]]}.")
 
-    def _one(self, key: str, image: images.Rgb) -> np.ndarray:
+    def _one(self, key: str, image: Rgb) -> np.ndarray:
         small = transforms.resize_image(image, self.size)
         return np.asarray(_only(self.function, key, self.params, {"image": small[None]}))[0]
 
@@ -179,10 +190,8 @@ def from_checkpoint(
     """`load`, for a checkpoint that has been read."""
     overrides = overrides or {}
     trained = settings.from_json(record["config"])
-    config, fixed = (
-        settings.override(trained, overrides),
-        ["data.height", "data.width", "data.crop"],
-    )
+    config = settings.override(trained, overrides)
+    fixed = list(_FIXED_BY_TRAINING)
     if trained.data.get("relative") and not config.data.relative:  # It never learned metres.
         fixed.append("data.relative")
     for key in overrides:
@@ -195,9 +204,8 @@ def from_checkpoint(
     params = jax.device_put(params)
     function = jax.jit(model.predict) if model.traceable else model.predict
     params = jax.jit(model.precompute)(params) if model.precompute else params
-    return Predictor(
-        config, record["step"], model.task, model.units, params, function, record["videos"]
-    )
+    step, videos = record["step"], record["videos"]
+    return Predictor(config, step, model.task, model.units, params, function, videos)
 
 
 def enlarge(result: Example, size: Size) -> Example:
@@ -208,7 +216,7 @@ def enlarge(result: Example, size: Size) -> Example:
     return result
 
 
-def read(picture: Picture) -> images.Rgb:
+def read(picture: Picture) -> Rgb:
     """A path or an array, as uint8 RGB."""
     if isinstance(picture, str | Path):
         return images.read_image(Path(picture))

@@ -1,78 +1,63 @@
 """Where one input's outputs go: files beside each other for an image, or videos for a clip."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
+from depth_motion.errors import UserError
+from depth_motion.inference.inputs import Item
 from depth_motion.io import files, images, video
 from depth_motion.io.images import Rgb
 
 Facts = dict[str, Any]  # For the JSON file beside the outputs.
 
 
-@dataclasses.dataclass(frozen=True)
-class Item:
-    """An image, a video, or a folder of frames that is taken as a video."""
+class Destination:
+    """A folder to write to, in which no input may be replaced."""
 
-    path: Path
-    stem: str  # Starts the name of each of its outputs.
+    def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
+        self._folder, self._inputs = folder, {_identity(path) for path in inputs if path.exists()}
 
-    @property
-    def is_video(self) -> bool:
-        """Whether it is a video file."""
-        return self.path.suffix.lower() in video.SUFFIXES and not self.path.is_dir()
+    def path(self, name: str) -> Path:
+        """Where to write a file, whose folder then exists."""
+        path = self._folder / name
+        if path.is_file() and _identity(path) in self._inputs:
+            raise UserError(f"{path} is an input. Choose another --output folder.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
 
-    @property
-    def is_clip(self) -> bool:
-        """Whether it has frames."""
-        return self.is_video or self.path.is_dir()
 
-    def frames(self) -> Iterator[tuple[Rgb, float]]:
-        """Each with its time in seconds. Those of a folder are a tenth of a second apart."""
-        if not self.is_clip:
-            return iter([(images.read_image(self.path), 0.0)])
-        if self.is_video:
-            frames, count = video.read_video(self.path), video.count_frames(self.path)
-        else:
-            paths = files.list_files(self.path, images.SUFFIXES)
-            frames, count = (
-                ((images.read_image(p), n / 10) for n, p in enumerate(paths)),
-                len(paths),
-            )
-        return iter(tqdm(frames, self.path.name, count, unit=" frames", disable=None))
+def _identity(path: Path) -> tuple[int, int]:
+    """The same for every name of a file, whatever the links or the letters' case."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 class Sink(contextlib.ExitStack):
     """Videos get their names only if this is left without an error."""
 
-    def __init__(self, item: Item, folder: Path, every_frame: bool) -> None:
+    def __init__(self, item: Item, destination: Destination, every_frame: bool) -> None:
         super().__init__()
-        self._item, self._folder, self._every_frame = item, folder, every_frame
+        self._item, self._destination, self._every_frame = item, destination, every_frame
         self._videos: dict[str, Callable[[Rgb, float], None]] = {}
 
     def whole(self, ending: str) -> Path:
         """The path of a file about the whole input."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        return self._folder / f"{self._item.stem}{ending}"
+        return self._destination.path(self._item.stem + ending)
 
     def of_frame(self, index: int, ending: str) -> Path | None:
         """The path of a file about one frame, if such files are wanted."""
         if not self._item.is_clip:
             return self.whole(ending)
-        if not self._every_frame:
-            return None
-        self.whole("_frames").mkdir(exist_ok=True)
-        return self.whole("_frames") / f"{index:06d}{ending}"
+        return self.whole(f"_frames/{index:06d}{ending}") if self._every_frame else None
 
     def store(self, suffix: str, values: np.ndarray, index: int = 0) -> None:
         """Writes a frame's numbers, if such files are wanted."""
         if path := self.of_frame(index, f"{suffix}.npy"):
-            files.write_array(path, values.astype(np.float32))
+            files.write_array(path, np.asarray(values, np.float32))
 
     def show(
         self,

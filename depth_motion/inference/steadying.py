@@ -2,23 +2,19 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
 from jaxtyping import Float
 
 from depth_motion.data.runs import CutDetector
-from depth_motion.io.images import Rgb
-
-Map = Float[np.ndarray, "h w"]
+from depth_motion.io.images import Map, Rgb
 
 LOOK_AHEAD = 30  # Frames.
 _MEMORY = 0.75  # Of the extremes, from one frame to the next.
-_STILL_MEMORY, _STILL_CHANGE = (
-    0.7,
-    6.0,
-)  # Of a pixel's depth, fading with its change in grey levels.
+_STILL_MEMORY = 0.7  # Of the depth of a pixel that does not change.
+_STILL_CHANGE = 6.0  # The change, in grey levels, over which that memory fades.
 
 
 @dataclasses.dataclass
@@ -37,10 +33,11 @@ class Steadied:
         return np.clip((self.nearness - far) / max(near - far, 1e-9), 0, 1).astype(np.float32)
 
 
-def steadied(
-    frames: Iterable[tuple[Rgb, float]], nearness: Callable[[Rgb], Map]
-) -> Iterator[Steadied]:
-    """Holds back at most LOOK_AHEAD frames. Nothing is carried across a cut."""
+def steadied(frames: Iterable[tuple[Rgb, float, Map]]) -> Iterator[Steadied]:
+    """Takes images with their time and nearness, and holds back at most LOOK_AHEAD of them.
+
+    Nothing is carried across a cut.
+    """
     cuts, waiting = CutDetector(), collections.deque[Steadied]()
     smoothed, previous = None, None
 
@@ -51,21 +48,16 @@ def steadied(
         smoothed = widest if smoothed is None else _MEMORY * smoothed + (1 - _MEMORY) * widest
         return dataclasses.replace(waiting.popleft(), extremes=smoothed)
 
-    for image, time in frames:
-        current = nearness(image)
-        stride = max(image.shape[1] // (2 * current.shape[1]), 1)
-        small = cv2.resize(
-            image[::stride, ::stride], current.shape[::-1], interpolation=cv2.INTER_AREA
-        )
+    for image, time, current in frames:
+        small = _thumbnail(image, current.shape)
         if cuts.is_cut(small):
             while waiting:
                 yield release()
             smoothed, previous = None, None
         if previous:
             change = cv2.blur(cv2.absdiff(small, previous[0]), (5, 5)).max(-1).astype(np.float32)
-            current = current + _STILL_MEMORY * np.exp(-change / _STILL_CHANGE) * (
-                previous[1] - current
-            )
+            memory = _STILL_MEMORY * np.exp(-change / _STILL_CHANGE)
+            current = current + memory * (previous[1] - current)
         previous = small, current
         # Quantiles, so that one near speck does not flatten everything else.
         waiting.append(Steadied(image, time, current, np.quantile(current, (0.01, 0.99))))
@@ -73,3 +65,8 @@ def steadied(
             yield release()
     while waiting:
         yield release()
+
+
+def _thumbnail(image: Rgb, size: tuple[int, ...]) -> Rgb:
+    stride = max(image.shape[1] // (2 * size[1]), 1)  # Averaging every pixel would be slow.
+    return cv2.resize(image[::stride, ::stride], size[::-1], interpolation=cv2.INTER_AREA)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from depth_motion.errors import UserError
 from depth_motion.io import files
@@ -79,8 +80,9 @@ def intrinsics_from_matrix(matrix: Float[np.ndarray, "3 columns"], source: Path)
     return check_intrinsics(matrix[[0, 1, 0, 1], [0, 1, 2, 2]], source)
 
 
-def check_intrinsics(intrinsics: np.ndarray, source: Path | str) -> Intrinsics:
+def check_intrinsics(values: ArrayLike, source: Path | str) -> Intrinsics:
     """Refuses values that were divided by the image's size, a common and silent mistake."""
+    intrinsics = np.array(values, float)
     if intrinsics.shape != (4,) or not np.isfinite(intrinsics).all():
         raise UserError(f"The intrinsics in {source} must be four numbers: fx, fy, cx, cy.")
     if intrinsics[:2].min() < 8:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from depth_motion.errors import UserError, explaining
+from depth_motion.errors import NO_CHECKPOINT, UserError, explaining
 from depth_motion.io import files
 
 FORMAT_VERSION = 1
@@ -94,7 +94,7 @@ def read_model(workdir: Path) -> tuple[Record, Any]:
         with contextlib.closing(manager(workdir)) as store:
             if record := read_record(store):
                 return record, read_tree(store, "params")
-    raise UserError(f"{workdir} holds no checkpoint. Pass the --workdir of a training run.")
+    raise UserError(NO_CHECKPOINT.format(workdir))
 
 
 def _explaining_save(store: ocp.CheckpointManager) -> contextlib.AbstractContextManager[None]:

@@ -22,19 +22,8 @@ def write_16_bits(path: Path, depth: Depth, steps_per_unit: int) -> None:
 
 def read_any(path: Path) -> Depth:
     """A picture's or a .npy file's own numbers. A sensor's 65535, NaN and infinity become 0."""
-    if path.suffix.lower() == ".npy":
-        with files.reading(path, EOFError, MemoryError):
-            if files.size(path) > 8 * images.MAX_PIXELS + 1024:
-                raise UserError(
-                    f"{path} is over the limit of {images.MAX_PIXELS // 10**6} megapixels."
-                )
-            values = np.load(io.BytesIO(path.read_bytes()), allow_pickle=False).squeeze()
-    else:
-        values = (
-            disparity_files.read_pfm(path)
-            if path.suffix.lower() == ".pfm"
-            else images.read_values(path)
-        )
+    readers = {".npy": _read_array, ".pfm": disparity_files.read_pfm}
+    values = readers.get(path.suffix.lower(), images.read_values)(path)
     if values.ndim == 3 and (values[..., :1] == values[..., :3]).all():
         values = values[..., 0]
     if values.ndim != 2 or values.dtype.kind not in "uif":
@@ -42,6 +31,13 @@ def read_any(path: Path) -> Depth:
     images.check_size(values.shape[0], values.shape[1], path)
     known = np.isfinite(values) & (values > 0) & ((values != 65535) | (values.dtype.kind == "f"))
     return np.where(known, values, 0).astype(np.float32)
+
+
+def _read_array(path: Path) -> np.ndarray:
+    with files.reading(path, EOFError, MemoryError):
+        if files.size(path) > 8 * images.MAX_PIXELS + 1024:
+            raise UserError(f"{path} is over the limit of {images.MAX_PIXELS // 10**6} megapixels.")
+        return np.load(io.BytesIO(path.read_bytes()), allow_pickle=False).squeeze()
 
 
 def check(depth: Depth, source: Path, plausible: tuple[float, float] = (0, np.inf)) -> Depth:

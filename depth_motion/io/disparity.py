@@ -15,14 +15,13 @@ def read_pfm(path: Path) -> Disparity:
     """Infinity is unknown. Only the sign of the header's scale counts."""
     # OpenCV applies the scale, and Pillow misreads every value if a space follows it.
     with files.reading(path), path.open("rb") as file:
-        kind, (width, height), scale = (file.readline(64).split() for _ in range(3))
+        kind, sides, scale = (file.readline(64).split() for _ in range(3))
         if kind != [b"Pf"] or len(scale) != 1:
             raise UserError(f"{path} should be a grey PFM file.")
-        images.check_size(int(height), int(width), path)
-        values = np.frombuffer(
-            file.read(), "<f4" if float(scale[0]) < 0 else ">f4", int(height) * int(width)
-        )
-    values = values.reshape(int(height), int(width))[::-1].astype(np.float32)
+        width, height = map(int, sides)
+        images.check_size(height, width, path)
+        values = np.frombuffer(file.read(), "<f4" if float(scale[0]) < 0 else ">f4", height * width)
+    values = values.reshape(height, width)[::-1].astype(np.float32)
     return np.where(np.isfinite(values), np.abs(values), np.nan)
 
 

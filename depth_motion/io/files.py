@@ -47,15 +47,12 @@ def locked(path: Path, refusal: str = "") -> Iterator[None]:
     """Holds a lock; waits for it, unless there is a `refusal` to raise. Buckets have no locks."""
     import filelock
 
-    try:
-        lock = (
-            contextlib.nullcontext()
-            if is_remote(path)
-            else filelock.FileLock(path).acquire(blocking=not refusal)
-        )
-    except filelock.Timeout:
-        raise UserError(refusal) from None
-    with lock:
+    with contextlib.ExitStack() as held:
+        try:
+            if not is_remote(path):
+                held.enter_context(filelock.FileLock(path).acquire(blocking=not refusal))
+        except filelock.Timeout:
+            raise UserError(refusal) from None
         yield
 
 
@@ -144,6 +141,6 @@ def natural_order(name: Path | str) -> list[str | int]:
 
 def _status(path: Path) -> tuple[int, int]:
     status: Any = path.stat()
-    return (
-        (status.length, status.mtime) if is_remote(path) else (status.st_size, status.st_mtime_ns)
-    )
+    if is_remote(path):
+        return status.length, status.mtime
+    return status.st_size, status.st_mtime_ns

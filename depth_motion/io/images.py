@@ -14,6 +14,7 @@ from depth_motion.errors import UserError
 from depth_motion.io import files
 
 Rgb = UInt8[np.ndarray, "h w 3"]
+Map = Float[np.ndarray, "h w"]
 Pixels = Any  # A NumPy or a JAX array.
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
@@ -69,10 +70,10 @@ def to_grey(image: Rgb) -> UInt8[np.ndarray, "h w"]:
     return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
 
 
-def standardise(image: Pixels) -> Pixels:
-    """Gives a NumPy or JAX image a mean of 0 and a deviation of 1."""
+def standardise(image: Pixels, where: Pixels = True) -> Pixels:
+    """Gives a NumPy or JAX image a mean of 0 and a deviation of 1, measured `where` it counts."""
     values = image.astype("float32")
-    return (values - values.mean()) / (values.std() + 1e-3)
+    return (values - values.mean(where=where)) / (values.std(where=where) + 1e-3)
 
 
 def check_size(height: int, width: int, source: Path) -> None:
@@ -85,9 +86,8 @@ def check_size(height: int, width: int, source: Path) -> None:
 def encode(image: Rgb, lossless: bool = False) -> bytes:
     """PNG, or a JPEG that is nearly lossless and quicker to decode."""
     full_chroma = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
-    suffix, options = (
-        (".png", []) if lossless else (".jpg", [cv2.IMWRITE_JPEG_QUALITY, 95, *full_chroma])
-    )
+    jpeg = [cv2.IMWRITE_JPEG_QUALITY, 95, *full_chroma]
+    suffix, options = (".png", []) if lossless else (".jpg", jpeg)
     image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
     return cv2.imencode(suffix, image, options)[1].tobytes()
 

@@ -6,29 +6,30 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from depth_motion.io.images import Rgb
+from depth_motion.io.images import Map, Rgb
+
+_LEVELS = np.arange(256, dtype=np.uint8)[:, None]
+_MAGMA = cv2.cvtColor(cv2.applyColorMap(_LEVELS, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
 
 
-def colour_depth(depth: Float[np.ndarray, "h w"], nearest: float | None = None) -> Rgb:
+def colour_depth(depth: Map, nearest: float | None = None) -> Rgb:
     """Near is bright. `nearest` is the depth that saturates; by default, `near_depth`'s."""
     inverse = np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0)
     return colour_disparity(inverse, 1 / (nearest or near_depth(depth)))
 
 
-def colour_disparity(disparity: Float[np.ndarray, "h w"], highest: float | np.floating) -> Rgb:
+def colour_disparity(disparity: Map, highest: float | np.floating) -> Rgb:
     """From black at 0, or where it is unknown, to white at `highest`."""
-    levels = np.clip(np.nan_to_num(disparity) * (255 / max(float(highest), 1e-9)), 0, 255).astype(
-        np.uint8
-    )
-    return cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
+    levels = np.fmax(disparity * (255 / max(float(highest), 1e-9)), 0)  # NaN becomes 0.
+    return cv2.applyColorMap(np.minimum(levels, 255).astype(np.uint8), _MAGMA)
 
 
-def colour_range(values: Float[np.ndarray, "h w"]) -> Rgb:
+def colour_range(values: Map) -> Rgb:
     """From black at the least to white at the largest."""
     return colour_disparity(values - values.min(), float(np.ptp(values)))
 
 
-def near_depth(depth: Float[np.ndarray, "h w"]) -> float:
+def near_depth(depth: Map) -> float:
     """The depth that one known pixel in fifty is nearer than."""
     known = depth[depth > 0]
     return float(np.quantile(known[:: 1 + known.size // 10_000], 0.02)) if known.size else 1.0
@@ -36,7 +37,8 @@ def near_depth(depth: Float[np.ndarray, "h w"]) -> float:
 
 def colour_motion(motion: Float[np.ndarray, "h w 3"], speed: float) -> Rgb:
     """Grey is still. Red, green and blue grow with motion right, down and away, up to `speed`."""
-    return np.clip(128 + 127 * motion / max(speed, 1e-9), 0, 255).astype(np.uint8)
+    limit = max(speed, 1e-9)
+    return cv2.convertScaleAbs(np.maximum(motion, -limit), alpha=127 / limit, beta=128)
 
 
 def grid(rows: Sequence[Sequence[Rgb]], titles: Sequence[str], size: tuple[int, ...]) -> Rgb:
@@ -44,10 +46,8 @@ def grid(rows: Sequence[Sequence[Rgb]], titles: Sequence[str], size: tuple[int, 
 
     def heading(title: str) -> Rgb:
         strip = np.full((24, size[1] + 2, 3), 255, np.uint8)
-        cv2.putText(
-            strip, title, (4, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (0, 0, 0), 1, cv2.LINE_AA
-        )
-        return strip
+        font, black = cv2.FONT_HERSHEY_SIMPLEX, (0, 0, 0)
+        return cv2.putText(strip, title, (4, 17), font, 0.55, black, 1, cv2.LINE_AA)
 
     def tile(picture: Rgb) -> Rgb:
         resized = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)

@@ -29,10 +29,9 @@ def write_tum(path: Path, times: Sequence[float], world_from_camera: Poses) -> N
     from scipy.spatial.transform import Rotation
 
     quaternions = Rotation.from_matrix(world_from_camera[:, :3, :3]).as_quat()
+    lines = np.column_stack([times, world_from_camera[:, :3, 3], quaternions])
     with files.replacing(path) as partial:
-        np.savetxt(
-            partial, np.column_stack([times, world_from_camera[:, :3, 3], quaternions]), "%.9f"
-        )
+        np.savetxt(partial, lines, "%.9f")
 
 
 def write_kitti(path: Path, world_from_camera: Poses) -> None:

@@ -40,14 +40,18 @@ def read_video(path: Path) -> Iterator[tuple[Rgb, float]]:
             image = np.rot90(convert(frame).to_ndarray(), round(frame.rotation / 90))
             time = (count - 1) * period if frame.pts is None else frame.time
             yield np.ascontiguousarray(image), time
-        # Neither sign is enough alone: trimmed files list frames that they never show, and a
-        # last frame may be held for long.
-        end = float(((stream.start_time or 0) + (stream.duration or 0)) * (stream.time_base or 0))
-        if tag := stream.metadata.get("DURATION"):  # Matroska lists no frames, only this.
-            end = sum(float(part) * 60**power for power, part in enumerate(tag.split(":")[::-1]))
-        early = time < end - (max(3 * period, 1) if tag else 3 * period)
-        if count == 0 or (early and (tag or count < stream.frames)):
+        if _is_cut_short(stream, count, time, period):
             raise UserError(f"{path} is cut short after {count} frames.")
+
+
+def _is_cut_short(stream: Any, count: int, last_time: float, period: float) -> bool:
+    # Neither sign is enough alone: trimmed files list frames that they never show, and a last
+    # frame may be held for long.
+    end = float(((stream.start_time or 0) + (stream.duration or 0)) * (stream.time_base or 0))
+    if tag := stream.metadata.get("DURATION"):  # Matroska lists no frames, only this.
+        end = sum(float(part) * 60**power for power, part in enumerate(tag.split(":")[::-1]))
+    early = last_time < end - (max(3 * period, 1) if tag else 3 * period)
+    return count == 0 or (early and bool(tag or count < stream.frames))
 
 
 def count_frames(path: Path) -> int | None:
@@ -74,16 +78,13 @@ def write_video(
 
     packing = packing or Packing()
     with contextlib.ExitStack() as stack:
-        container = stack.enter_context(
-            av.open(str(stack.enter_context(files.replacing(path.absolute()))), "w")
-        )
+        partial = stack.enter_context(files.replacing(path.absolute()))
+        container = stack.enter_context(av.open(str(partial), "w"))
         source = stack.enter_context(av.open(str(like.absolute()))) if like else None
         stream = _add_h264(container, source.streams.video[0] if source else None, packing)
         copy_sound = _sound_copier(source, container)
-        codec, convert = (
-            stream.codec_context,
-            _converter(dst_colorspace="ITU709", dst_color_range="MPEG"),
-        )
+        codec = stream.codec_context
+        convert = _converter(dst_colorspace="ITU709", dst_color_range="MPEG")
 
         def add(image: Rgb, time: float) -> None:
             if not codec.is_open:

@@ -18,9 +18,8 @@ from depth_motion.ops.resize import average_pool
 Cells = Float[Array, "n rows columns"]
 
 SIDEWAYS_SPEEDS = (-0.5, -0.25, 0.0, 0.25, 0.5)  # As shares of the camera's speed.
-_GROUND_SLACK = (
-    0.6  # Real roads dip, so a static point may have this share of the plane's parallax.
-)
+# Real roads dip, so a static point may have this share of the plane's parallax.
+_GROUND_SLACK = 0.6
 
 
 class Evidence(NamedTuple):

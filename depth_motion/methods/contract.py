@@ -75,6 +75,11 @@ def compute_dtype(name: str) -> DTypeLike:
     return choose(dtypes, name, "model.dtype")
 
 
+def batch_of_one(example: Mapping[str, Any]) -> Batch:
+    """Adds the axis that counts examples."""
+    return {key: jnp.asarray(value)[None] for key, value in example.items()}
+
+
 def to_float(pixels: UInt8[Array, "*shape"]) -> Float[Array, "*shape"]:
     """Colours in 0-1. They travel to the device as bytes."""
     return pixels.astype(jnp.float32) / 255

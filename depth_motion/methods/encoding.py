@@ -29,9 +29,8 @@ def hooks(model: ConfigDict, key: str) -> dict[str, Any]:
         images = to_float(batch[key].reshape(-1, height, width, 3))
         maps: Any = encoder(model).apply({"params": params["encoder"]}, images)
         # Half the memory for each batch that is kept for reuse.
-        return batch | {
-            "maps": [x.reshape(*leading, *x.shape[1:]).astype(jnp.bfloat16) for x in maps]
-        }
+        maps = [x.reshape(*leading, *x.shape[1:]).astype(jnp.bfloat16) for x in maps]
+        return batch | {"maps": maps}
 
     frozen = {"frozen": ("encoder",), "encode": encode} if own.frozen else {}
     return {"load_pretrained": load_pretrained, **frozen}

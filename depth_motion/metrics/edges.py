@@ -3,11 +3,11 @@
 import cv2
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool
 
+from depth_motion.io.images import Map
 from depth_motion.ops import ssim
 
-Map = Float[np.ndarray, "h w"]
 _MARGIN = ssim.GAUSSIAN_RADIUS
 
 

@@ -3,11 +3,9 @@
 import cv2
 import jax
 import numpy as np
-from jaxtyping import UInt8
 
+from depth_motion.io.images import Rgb
 from depth_motion.ops.ssim import gaussian_mean, ssim
-
-Rgb = UInt8[np.ndarray, "h w 3"]
 
 
 def view_errors(predicted: Rgb, true: Rgb, source: Rgb) -> dict[str, float]:

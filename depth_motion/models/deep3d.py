@@ -32,9 +32,8 @@ class Enlarge(nn.Module):
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
-        kernel = self.param(
-            "kernel", lambda _: jnp.asarray(bilinear_kernel(self.factor, x.shape[-1]))
-        )
+        start = bilinear_kernel(self.factor, x.shape[-1])
+        kernel = self.param("kernel", lambda _: jnp.asarray(start))
         if self.factor == 1:
             return conv.conv2d(x, kernel.astype(x.dtype))
         return conv.conv_transpose2d(x, kernel.astype(x.dtype), self.factor, self.factor // 2)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from depth_motion.errors import UserError
+from depth_motion.errors import UserError, one_of
 from depth_motion.models import dinov2, pretrained
 from depth_motion.models.layers import HE, Conv, standardise_imagenet
 from depth_motion.models.resnet import ResNet
@@ -34,7 +34,7 @@ class SmallEncoder(nn.Module):
 class Encoder(nn.Module):
     """Turns RGB in 0-1 into feature maps, finest first."""
 
-    kind: str  # "dinov2", "resnet18" or "small".
+    kind: str
     width: int | None = None  # Of the first stage or the tokens; by default the published one.
     layers: Sequence[int] = (5, 9)  # DINOv2's blocks to read.
     pixels_per_token: float = 13.0  # DINOv2's input is resized to this density.
@@ -42,6 +42,7 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, images: Float[Array, "n h w 3"]) -> list[Maps]:
+        one_of(("dinov2", "resnet18", "small"), self.kind, "model.encoder.kind")
         x = standardise_imagenet(images)
         if self.kind == "dinov2":
             rows, columns = (round(side / self.pixels_per_token) for side in images.shape[1:3])
@@ -50,9 +51,7 @@ class Encoder(nn.Module):
         if self.kind == "resnet18":
             widths = [(self.width or 64) << stage for stage in range(3)]
             return ResNet(widths, name="net")(x.astype(self.dtype))[1:]
-        if self.kind == "small":
-            return SmallEncoder(self.width or 24, name="net")(x.astype(self.dtype))
-        raise UserError(f"Unknown encoder {self.kind!r}; choose dinov2, resnet18 or small.")
+        return SmallEncoder(self.width or 24, name="net")(x.astype(self.dtype))
 
 
 def import_encoder(kind: str, source: str, expected: dict[str, Any]) -> dict[str, Any]:

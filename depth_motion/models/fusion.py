@@ -57,9 +57,8 @@ class FusionNet(nn.Module):
         x = norm(name="reduce_norm")(Conv(self.width, 1, use_bias=False, name="reduce")(x))
         stages = []
         for stage in range(1, 5):
-            x = UpProjection(
-                self.width >> stage, self.block, self.upsampler, norm, name=f"up{stage}"
-            )(x)
+            width = self.width >> stage
+            x = UpProjection(width, self.block, self.upsampler, norm, name=f"up{stage}")(x)
             stages.append(x)
         size, features = x.shape[1:3], x.shape[-1]
         for stage in range(3, 3 - self.fused_stages, -1):

@@ -19,6 +19,7 @@ Output = partial(layers.Conv, kernel_init=nn.initializers.zeros)
 
 _LOG_RANGE = 3.0  # Depth stays within a factor of e^3 of TYPICAL_DEPTH.
 TYPICAL_DEPTH = 10.0
+OUTPUT_STRIDES = (1, 2, 4)
 
 
 def _decode(
@@ -47,7 +48,7 @@ class DepthHead(nn.Module):
 
     width: int = 96
     fine_width: int = 32
-    output_stride: int = 4  # 4, 2 or 1.
+    output_stride: int = 4
     dtype: DTypeLike = jnp.float32
 
     @nn.compact

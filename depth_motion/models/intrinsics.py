@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from depth_motion.errors import UserError
+from depth_motion.errors import one_of
 from depth_motion.models.layers import GLOROT
 from depth_motion.ops.resize import Size
 
@@ -12,7 +12,7 @@ from depth_motion.ops.resize import Size
 class Intrinsics(nn.Module):
     """Returns (fx, fy, cx, cy) in pixels."""
 
-    mode: str  # "given", "learned" or "per_video".
+    mode: str
     size: Size
     square_pixels: bool = False  # Whether a video's two focal lengths share one variable.
 
@@ -26,6 +26,7 @@ class Intrinsics(nn.Module):
         num_videos: int = 0,
     ) -> Float[Array, "n 4"]:
         """`num_videos` counts only at initialisation. Without `video`, all videos are averaged."""
+        one_of(("given", "learned", "per_video"), self.mode, "model.intrinsics")
         if self.mode == "given":
             return guess
         if self.mode == "learned":
@@ -33,10 +34,6 @@ class Intrinsics(nn.Module):
             focal = nn.softplus(nn.Dense(2, kernel_init=GLOROT)(bottleneck))
             centre = 0.5 + nn.Dense(2, use_bias=False, kernel_init=GLOROT)(bottleneck)
             return jnp.concatenate([sides * focal, sides * centre - 0.5], -1)
-        if self.mode != "per_video":
-            raise UserError(
-                f"Unknown intrinsics {self.mode!r}; choose given, learned or per_video."
-            )
         # The table corrects the guess, which has been through the same crop as the frames.
         table = self.variable("params", "corrections", jnp.zeros, (num_videos, 4)).value
         correction = table.mean(0, keepdims=True) if video is None else table[video]

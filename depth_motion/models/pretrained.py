@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from depth_motion.errors import UserError
+from depth_motion.errors import UserError, explaining
 
 Params = dict[str, Any]
 
@@ -158,11 +158,9 @@ def locate(source: str) -> Path:
         return Path(source).expanduser()
     from huggingface_hub import hf_hub_download
 
-    try:
+    with explaining(
+        f"Cannot get the pretrained weights {source} ({{cause}}). Download "
+        f"https://huggingface.co/{source}/resolve/main/model.safetensors on any machine and "
+        "pass --config.model.encoder.weights=/path/to/model.safetensors."
+    ):
         return Path(hf_hub_download(source, "model.safetensors"))
-    except Exception as error:  # The hub client's errors share no narrower base.
-        raise UserError(
-            f"Cannot get the pretrained weights {source} ({type(error).__name__}). Download "
-            f"https://huggingface.co/{source}/resolve/main/model.safetensors on any machine and "
-            "pass --config.model.encoder.weights=/path/to/model.safetensors."
-        ) from error

@@ -62,14 +62,12 @@ class ResNet(nn.Module):
     def __call__(self, x: Maps, bypasses: Mapping[int, nn.Module] | None = None) -> list[Maps]:
         """A stage's bypass takes the map before that stage, and is added to its output."""
         x = nn.relu(self.norm(name="bn1")(_Conv(self.widths[0], 7, 2, name="conv1")(x)))
-        maps = [x]
+        maps, design = [x], (self.norm, self.shortcut_norm, self.bottleneck)
         x = max_pool(x, radius=1, stride=2)
         for stage, width in enumerate(self.widths, start=1):
             for block in range(self.blocks[stage - 1]):
                 stride, name = 2 if stage > 1 and block == 0 else 1, f"layer{stage}_{block}"
-                x = Block(width, stride, self.norm, self.shortcut_norm, self.bottleneck, name=name)(
-                    x
-                )
+                x = Block(width, stride, *design, name=name)(x)
             if bypasses and stage in bypasses:
                 x += bypasses[stage](maps[-1])
             maps.append(x)

@@ -44,10 +44,9 @@ def sample_rows(image: UInt8[Array, "h w 3"], x: Float[Array, "h w"]) -> UInt8[A
     )
 
     def blend(mask: int) -> Array:
-        halves = (mask & 0x01010101) << 7
-        return (
-            (first & mask) * (256 - share) + (second & mask) * share + np.uint32(halves)
-        ) >> 8 & mask
+        halves = np.uint32((mask & 0x01010101) << 7)  # For rounding.
+        total = (first & mask) * (256 - share) + (second & mask) * share + halves
+        return total >> 8 & mask
 
     mixed = jax.lax.optimization_barrier(blend(0xFF00FF) | blend(0xFF00))
     return jnp.stack([(mixed >> bits).astype(jnp.uint8) for bits in (0, 8, 16)], -1)

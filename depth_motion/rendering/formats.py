@@ -26,6 +26,11 @@ def side_by_side(views: Sequence[Rgb], squeeze: bool = False) -> Rgb:
     return _fit(np.hstack(views), views[0]) if squeeze else np.hstack(views)
 
 
+def cross_eyed(views: Sequence[Rgb]) -> Rgb:
+    """The first view on the right."""
+    return side_by_side(views[::-1])
+
+
 def top_bottom(views: Sequence[Rgb], squeeze: bool = False) -> Rgb:
     """The first view above."""
     return _fit(np.vstack(views), views[0]) if squeeze else np.vstack(views)

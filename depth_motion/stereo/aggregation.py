@@ -17,9 +17,8 @@ def aggregate(
     """Averages each cost over the pixels that look like it in both views."""
     reach, directions = max(length - 1, 1), list(itertools.product((1, 0), (-1, 1)))
     own = [_arm(left, axis, sign, reach, threshold) for axis, sign in directions]
-    other = shifter(
-        jnp.stack([_arm(right, *way, reach, threshold) for way in directions]), cost.shape[1]
-    )
+    theirs = [_arm(right, axis, sign, reach, threshold) for axis, sign in directions]
+    other = shifter(jnp.stack(theirs), cost.shape[1])
 
     # Disparities do not mix, and one plane at a time stays in the cache.
     def plane(d: Array, volume: Volume) -> Volume:
@@ -44,9 +43,8 @@ def _arm(image: Grey, axis: int, sign: int, reach: int, threshold: float) -> Int
     ahead = _neighbours(image, axis, reach, jnp.inf)
     growing, covered = jnp.ones(image.shape, bool), jnp.zeros(image.shape, jnp.int8)
     for distance in range(1, reach + 1):
-        growing &= jnp.abs(ahead(sign * distance) - image) < (
-            threshold if distance > 1 else jnp.inf
-        )
+        limit = threshold if distance > 1 else jnp.inf
+        growing &= jnp.abs(ahead(sign * distance) - image) < limit
         covered += growing
     return covered
 

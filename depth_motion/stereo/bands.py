@@ -11,29 +11,28 @@ from jaxtyping import Array
 from depth_motion.stereo.costs import Grey
 from depth_motion.stereo.refinement import Disparity, Mask
 
+Matcher = Callable[[Grey, Grey, int], tuple[Disparity, Mask]]  # Also takes the range.
+
 MAX_VOLUME = 2**28  # Costs in one band: a gibibyte in float32.
 OVERLAP = 32  # Rows that a band sees beyond each end of those that it keeps.
 
 
 def in_bands(
-    match: Callable[[Grey, Grey], tuple[Disparity, Mask]],
-    left: Grey,
-    right: Grey,
-    count: int,
-    max_volume: int = MAX_VOLUME,
+    match: Matcher, left: Grey, right: Grey, count: int, max_volume: int = MAX_VOLUME
 ) -> tuple[Disparity, Mask]:
     """Applies `match` to as few bands as keep its volume of `count` disparities small enough."""
     height, width = left.shape
     most = max(max_volume // (count * width), 3 * OVERLAP)
     if height <= most:
-        return match(left, right)
+        return match(left, right, count)
     bands = -(-height // (most - 2 * OVERLAP))
     kept = -(-height // bands)
     rows = kept + 2 * OVERLAP
     tops = np.clip(kept * np.arange(bands) - OVERLAP, 0, height - rows)
 
     def band(top: Array) -> tuple[Disparity, Mask]:
-        return match(*(lax.dynamic_slice_in_dim(x, top, rows) for x in (left, right)))
+        own, other = (lax.dynamic_slice_in_dim(x, top, rows) for x in (left, right))
+        return match(own, other, count)
 
     owner = np.arange(height) // kept
     results = lax.map(band, jnp.asarray(tops))

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from depth_motion.ops.shift import in_right_view, stack_shifts
 from depth_motion.stereo import costs, refinement, sgm
+from depth_motion.stereo.bands import Matcher
 from depth_motion.stereo.costs import Grey, Volume
 from depth_motion.stereo.refinement import Disparity, Mask
 
@@ -88,7 +89,7 @@ OPENCV_MATCHERS: dict[str, Callable[[int], cv2.StereoMatcher]] = {
     "sgbm": create_sgbm,
 }
 # These take intensities in 0-255.
-MATCHERS: dict[str, Callable[[Grey, Grey, int], tuple[Disparity, Mask]]] = {
+MATCHERS: dict[str, Matcher] = {
     "ssd": lambda left, right, count: cheapest(costs.squared_difference(left, right, count)),
     "ncc": lambda left, right, count: cheapest(
         costs.normalised_correlation(left / 128 - 1, right / 128 - 1, count)

@@ -62,9 +62,8 @@ def subpixel(disparity: Whole, cost: Real[Array, "h d w"]) -> Disparity:
     """Moves to the vertex of the parabola through the three nearest costs."""
     count, width = cost.shape[1:]
     around = (disparity[:, None] + jnp.arange(-1, 2)[:, None]).clip(0, count - 1)
-    lower, middle, higher = jnp.unstack(
-        jnp.take_along_axis(cost, around, 1).astype(jnp.float32), axis=1
-    )
+    costs = jnp.take_along_axis(cost, around, 1).astype(jnp.float32)
+    lower, middle, higher = jnp.unstack(costs, axis=1)
     curvature = higher - 2 * middle + lower
     exists = (disparity > 0) & (disparity < jnp.minimum(count - 1, jnp.arange(width)))
     offset = ((higher - lower) / (2 * curvature)).clip(-1, 1)

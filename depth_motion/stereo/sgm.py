@@ -59,9 +59,8 @@ def relax(
     # Repeating the ends is harmless: staying is never dearer than stepping from oneself.
     from_lower = jnp.concatenate([cost[..., :1, :], cost[..., :-1, :]], -2)
     from_higher = jnp.concatenate([cost[..., 1:, :], cost[..., -1:, :]], -2)
-    return jnp.minimum(
-        jnp.minimum(cost, jump), jnp.minimum(from_lower + growing, from_higher + shrinking)
-    )
+    stepping = jnp.minimum(from_lower + growing, from_higher + shrinking)
+    return jnp.minimum(jnp.minimum(cost, jump), stepping)
 
 
 def _edges(left: Grey, right: Grey, axis: int, count: int, edge: float) -> Int8[Array, "h d w"]:

@@ -47,9 +47,8 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
         step = int(state.step)
         print(f"Training on {len(examples)} examples, from step {step}, in {folder}", flush=True)
         batches = _batches(config, examples, devices.encoder(method.encode, frozen), step)
-        reporter = Reporter(
-            folder / "tensorboard", step, clock.progress(step), config.train.profile_steps
-        )
+        logs, profile_steps = folder / "tensorboard", config.train.profile_steps
+        reporter = Reporter(logs, step, clock.progress(step), profile_steps)
 
         def save(state: State, finished: bool) -> None:
             run.save(state, frozen, clock.seconds, finished)
@@ -119,13 +118,12 @@ def _batches(
     first_step: int,
 ) -> Iterator[tuple[parallel.Sharded, float]]:
     """Each step's encoded batch, with the seconds spent waiting for the input pipeline."""
-    waited, share = 0.0, (jax.process_index(), jax.process_count())
+    waited, batch_size = 0.0, config.train.batch_size
+    share = (jax.process_index(), jax.process_count())
 
     def stream_from(start: int) -> Iterator[parallel.Sharded]:
         nonlocal waited
-        stream = pipeline.batches(
-            examples, config.train.batch_size, config.seed, start, share=share
-        )
+        stream = pipeline.batches(examples, batch_size, config.seed, start, share=share)
         while True:
             before = time.monotonic()
             batch = next(stream)

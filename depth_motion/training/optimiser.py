@@ -37,6 +37,5 @@ def learning_rate(train: ConfigDict, progress: Scalar) -> Scalar:
         "steps": 0.1 ** jnp.sum(progress >= jnp.array(train.tenfold_drops)),
     }
     warm_up = 0.01 + progress / train.warm_up if train.warm_up else 1.0
-    return train.learning_rate * jnp.minimum(
-        warm_up, choose(shapes, train.schedule, "train.schedule")
-    )
+    shape = choose(shapes, train.schedule, "train.schedule")
+    return train.learning_rate * jnp.minimum(warm_up, shape)

@@ -54,11 +54,8 @@ class Devices:
                 batch_size, count, len(available),
             )  # fmt: skip
         self._local = available[:count]
-        self._all = (
-            [d for host in range(hosts) for d in jax.local_devices(host)[:count]]
-            if hosts > 1
-            else self._local
-        )
+        every_host = (jax.local_devices(host) for host in range(hosts))
+        self._all = [d for own in every_host for d in own[:count]] if hosts > 1 else self._local
 
     def replicate(self, tree: T) -> T:
         """Puts a copy on each of this host's devices, laid out as a step returns its state."""

@@ -38,14 +38,9 @@ def starting_params(method: Method, config: ConfigDict, frames: datasets.Frames)
             )
     # What stays fresh belongs to the other run's videos, or is a layer sized by its images.
     fresh = flatten_dict(params)
-    inherited = {
-        path: value
-        for path, value in flatten_dict(trained).items()
-        if path in fresh
-        and path[0] not in method.per_video
-        and np.shape(value) == fresh[path].shape
-    }
-    return unflatten_dict(fresh | inherited)
+    shapes = {path: value.shape for path, value in fresh.items() if path[0] not in method.per_video}
+    fitting = {p: x for p, x in flatten_dict(trained).items() if np.shape(x) == shapes.get(p)}
+    return unflatten_dict(fresh | fitting)
 
 
 def fitted_to_data(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:
@@ -57,8 +52,6 @@ def fitted_to_data(config: ConfigDict, record: checkpoints.Record | None) -> Con
     aspect, area = datasets.usual_aspect(data), data.height * data.width
     if 1 / _MOST_DISTORTION < aspect * data.height / data.width < _MOST_DISTORTION:
         return config
-    height, width = (
-        32 * max(round((area * ratio) ** 0.5 / 32), 1) for ratio in (1 / aspect, aspect)
-    )
+    height, width = (32 * max(round((area * r) ** 0.5 / 32), 1) for r in (1 / aspect, aspect))
     changes = {"data.height": height, "data.width": width, "data.follow_aspect": True}
     return settings.override(config, changes)

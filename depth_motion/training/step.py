@@ -47,16 +47,13 @@ def train_step(
     step_key = jax.random.fold_in(jax.random.key(config.seed), state.step)
     keys = jax.vmap(jax.random.fold_in, (None, 0))(step_key, parallel.example_numbers(batch))
 
-    parts = config.train.accumulate
-    gradients, scalars, statistics, snapshot = _accumulated(
-        partial(_gradients, method, state.params, progress), (batch, keys), parts
-    )
+    compute, parts = partial(_gradients, method, state.params, progress), config.train.accumulate
+    gradients, scalars, statistics, snapshot = _accumulated(compute, (batch, keys), parts)
     gradients, scalars = parallel.mean((gradients, scalars))
 
     rate = optimiser.learning_rate(config.train, progress)
-    updates, moments = optimiser.direction(config.train).update(
-        gradients, state.optimiser, state.params
-    )
+    direction = optimiser.direction(config.train)
+    updates, moments = direction.update(gradients, state.optimiser, state.params)
     params = method.constrain(jax.tree.map(lambda p, u: p - rate * u, state.params, updates))
     params |= {STATISTICS: statistics} if statistics else {}
     share = 1 / jnp.minimum(state.step + 1, _HEALTH_MEMORY)
@@ -91,10 +88,8 @@ def _accumulated(compute: Callable[[Any], _Outcome], inputs: Any, parts: int) ->
 
     def add(totals: Any, part: Any) -> tuple[Any, None]:
         *values, snapshot = compute(part)
-        return (
-            *jax.tree.map(lambda t, v: t + v / parts, list(totals[:-1]), values),
-            snapshot,
-        ), None
+        sums = jax.tree.map(lambda total, value: total + value / parts, list(totals[:-1]), values)
+        return (*sums, snapshot), None
 
     shapes = jax.eval_shape(compute, jax.tree.map(lambda x: x[0], split))
     return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), split)[0]

@@ -12,25 +12,19 @@ import orbax.checkpoint as ocp
 from ml_collections import ConfigDict
 
 from depth_motion import settings
-from depth_motion.data.datasets import PATH_SETTINGS, Frames
+from depth_motion.data.datasets import Frames
 from depth_motion.errors import UserError
 from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method, Params
 from depth_motion.training.starting import starting_params
 from depth_motion.training.step import State, fresh_state, split_frozen
 
-_PATHS = ("init_from", "eval.depth_workdir", *(f"data.{key}" for key in PATH_SETTINGS))
+_PATHS = (*settings.INPUT_PATHS, "data.cache_dir")
 # What may differ between the processes of one run. All else would make it another run.
 _MAY_CHANGE = (
-    "train.",
-    "eval.",
-    "stereo.",
-    "model.dtype",
-    "model.encoder.weights",
-    "data.min_shift",
-    "data.follow_aspect",
-    *_PATHS,
-)
+    "train.", "eval.", "stereo.", "model.dtype", "model.encoder.weights", "data.min_shift",
+    "data.follow_aspect", *_PATHS,
+)  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -40,9 +34,8 @@ def opened(workdir: Path) -> Iterator[ocp.CheckpointManager]:
     (workdir / "checkpoints").mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         if writes:
-            stack.enter_context(
-                files.locked(workdir / ".lock", f"Another process is training in {workdir}.")
-            )
+            refusal = f"Another process is training in {workdir}."
+            stack.enter_context(files.locked(workdir / ".lock", refusal))
         store = checkpoints.manager(workdir, writable=writes)
         stack.callback(checkpoints.close, store)
         yield store
@@ -89,11 +82,8 @@ class Run:
     def _stored_config(self) -> dict:
         """With absolute paths, so that the workdir finds its data from any folder."""
         values = settings.flatten(self.config)
-        paths = {
-            key: str(files.resolved(files.location(values[key])))
-            for key in _PATHS
-            if values.get(key)
-        }
+        given = [key for key in _PATHS if values.get(key)]
+        paths = {key: str(files.resolved(files.location(values[key]))) for key in given}
         return settings.override(self.config, paths).to_dict()
 
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from depth_motion.errors import choose
+from depth_motion.errors import one_of
 from depth_motion.methods.contract import Batch, Model, Params
 from depth_motion.methods.stereo_matching import common
 from depth_motion.ops.holes import fill_from_background
@@ -26,11 +26,10 @@ def build(config: ConfigDict) -> Model:
         return chain.match(cost, costs.CENSUS_BITS, left, right, constants)
 
     name, matchers = config.model.matcher, classical.MATCHERS | {"census": census}
-    choose(classical.OPENCV_MATCHERS | matchers, name, "model.matcher")
+    one_of([*classical.OPENCV_MATCHERS, *matchers], name, "model.matcher")
     if name in classical.OPENCV_MATCHERS:
-        return Model(
-            task="disparity", units="pixels", predict=partial(_opencv, name), traceable=False
-        )
+        on_host = partial(_opencv, name)
+        return Model(task="disparity", units="pixels", predict=on_host, traceable=False)
 
     def predict(params: Params, batch: Batch) -> Batch:
         return common.predict(matchers[name], batch, standardised=name == "census", volumes=4)

@@ -1,21 +1,20 @@
 """What the learned and the classical matchers share."""
 
 import dataclasses
-from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, Real
 from ml_collections import ConfigDict
 
 from depth_motion.errors import UserError, choose
 from depth_motion.io.images import standardise
 from depth_motion.methods.contract import Batch
+from depth_motion.ops.resize import Size
 from depth_motion.stereo import bands, chain
-from depth_motion.stereo.costs import Grey
-from depth_motion.stereo.refinement import Disparity, Mask
+from depth_motion.stereo.refinement import Mask
 
-Matcher = Callable[[Grey, Grey, int], tuple[Disparity, Mask]]
+_BLOCK = 32
 
 
 def constants(stereo: ConfigDict) -> chain.Constants:
@@ -31,21 +30,24 @@ def constants(stereo: ConfigDict) -> chain.Constants:
     return dataclasses.replace(preset, **given)
 
 
-def predict(match: Matcher, batch: Batch, standardised: bool = True, volumes: int = 1) -> Batch:
+def predict(
+    match: bands.Matcher, batch: Batch, standardised: bool = True, volumes: int = 1
+) -> Batch:
     """Matches each pair. `volumes` is the matcher's memory, relative to the default's."""
     count = batch["disparities"].shape[-1]  # A shape, because it must be known when compiling.
 
-    def pair(views: tuple[Array, Array]) -> Batch:
-        left, right = (view.astype(jnp.float32) for view in views)
+    def pair(example: Batch) -> Batch:
+        left, right = (example[side].astype(jnp.float32) for side in ("left", "right"))
         if standardised:
-            left, right = standardise(left), standardise(right)
-        disparity, valid = bands.in_bands(
-            lambda own, other: match(own, other, count),
-            left,
-            right,
-            count,
-            bands.MAX_VOLUME // volumes,
-        )
+            own = _measured(left.shape, example.get("filled", jnp.array(left.shape)))
+            left, right = standardise(left, own), standardise(right, own)
+        disparity, valid = bands.in_bands(match, left, right, count, bands.MAX_VOLUME // volumes)
         return {"disparity": disparity, "valid": valid}
 
-    return lax.map(pair, (batch["left"], batch["right"]))
+    return lax.map(pair, batch)
+
+
+def _measured(size: Size, filled: Real[Array, "2"]) -> Mask:
+    """The blocks of pixels that hold the pair, so that wider padding leaves its mean alone."""
+    rows, columns = jnp.indices(size) // _BLOCK * _BLOCK
+    return (rows < filled[0]) & (columns < filled[1])

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Scalar
@@ -14,7 +13,7 @@ from depth_motion.data.patches import Distortion, Patches, PatchSpec, blank_patc
 from depth_motion.errors import UserError, choose
 from depth_motion.io import images
 from depth_motion.losses import matching
-from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype
+from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, compute_dtype
 from depth_motion.methods.stereo_matching import common
 from depth_motion.models.matcher import Decision, Tower
 from depth_motion.stereo import chain, costs
@@ -29,9 +28,8 @@ class Network(nn.Module):
 
     def setup(self) -> None:
         model, dtype = self.model, compute_dtype(self.model.dtype)
-        self.tower = Tower(
-            model.width, model.dilations, not model.dense_layers, model.census_radius, dtype
-        )
+        is_fast = not model.dense_layers
+        self.tower = Tower(model.width, model.dilations, is_fast, model.census_radius, dtype)
         self.decision = Decision(model.dense_width, model.dense_layers, dtype)
 
     def similarity(self, left: Array, right: Array) -> Array:
@@ -60,7 +58,7 @@ def build(config: ConfigDict) -> Method:
     blank = blank_patches(spec)
 
     def init(key: Array, num_videos: int) -> Params:
-        batch = jax.tree.map(lambda x: jnp.asarray(x)[None], blank)
+        batch = batch_of_one(blank)
         return nn.init(objective, network)(key, batch, config.loss)["params"]
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
@@ -83,10 +81,13 @@ def build(config: ConfigDict) -> Method:
         init=init,
         loss=loss,
         predict=predict,
-        draw=lambda arrays: {
-            "patches": images.as_rgb((np.concatenate(arrays["patches"]) / 6 + 0.5).clip(0, 1))
-        },
+        draw=_draw,
     )
+
+
+def _draw(arrays: dict[str, np.ndarray]) -> dict[str, images.Rgb]:
+    """TensorBoard's panel, in which three deviations are black or white."""
+    return {"patches": images.as_rgb((np.concatenate(arrays["patches"]) / 6 + 0.5).clip(0, 1))}
 
 
 def _one_false_match(network: Network, batch: Batch, settings: ConfigDict) -> tuple[Scalar, Scalar]:

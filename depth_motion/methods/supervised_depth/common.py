@@ -67,9 +67,8 @@ def loss(config: ConfigDict, batch: Batch, output: Float[Array, "n low_h low_w"]
     }
     terms = {"depth": choose(kinds, config.loss.kind, "loss.kind")()}
     if config.loss.gradient_weight:
-        terms["gradients"] = config.loss.gradient_weight * losses.gradient_matching(
-            log_error, known
-        )
+        edges = losses.gradient_matching(log_error, known)
+        terms["gradients"] = config.loss.gradient_weight * edges
     contrast = jnp.log(jnp.maximum(output, NEAREST)).std((1, 2)).mean()
     snapshot = {"image": batch["image"][0], "depth": depths[0][0], "truth": (depths[1] * known)[0]}
     return Loss(terms, {"depth_contrast": contrast}, snapshot)

@@ -1,11 +1,13 @@
 """Jia, Li, Li, Cui and Wang's fusion network, and its baseline FCRN, as published."""
 
+from functools import partial
+
 import jax.numpy as jnp
 from jaxtyping import Array, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.data.datasets import Frames
-from depth_motion.errors import UserError
+from depth_motion.errors import UserError, one_of
 from depth_motion.methods import batch_norm
 from depth_motion.methods.contract import (
     STATISTICS,
@@ -32,11 +34,7 @@ _CHOICES = {
 
 def build(config: ConfigDict) -> Method:
     """Binds the config."""
-    model, dtype, fields = (
-        config.model,
-        compute_dtype(config.model.dtype),
-        common.shared_fields(config),
-    )
+    model, dtype = config.model, compute_dtype(config.model.dtype)
     _check(model)
     network = FusionNet(
         encoder_width=model.encoder.width,
@@ -46,18 +44,8 @@ def build(config: ConfigDict) -> Method:
     )
     fixed_norm, small = batch_norm.layer(dtype), jnp.zeros((1, 32, 32, 3))
 
-    def load_pretrained(params: Params) -> Params:
-        if not model.encoder.weights:
-            return params
-        own, measured = pretrained.import_batch_norm_resnet(
-            model.encoder.weights, params["encoder"]
-        )
-        return params | {"encoder": own, STATISTICS: params[STATISTICS] | {"encoder": measured}}
-
-    def adapt(params: Params, frames: Frames) -> Params:
-        return params | {
-            "output": params["output"] | {"bias": jnp.array([common.mean_depth(frames)])}
-        }
+    def init(key: Array, num_videos: int) -> Params:
+        return batch_norm.pack(network.init(key, small, fixed_norm, mutable=["params", STATISTICS]))
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
         norm = batch_norm.layer(dtype, training=True)
@@ -74,23 +62,31 @@ def build(config: ConfigDict) -> Method:
         return {"depth": jnp.maximum(depth, common.NEAREST)}
 
     return Method(
-        init=lambda key, _: batch_norm.pack(
-            network.init(key, small, fixed_norm, mutable=["params", STATISTICS])
-        ),
-        load_pretrained=load_pretrained,
-        adapt=adapt,
+        init=init,
+        load_pretrained=partial(_load_pretrained, model.encoder.weights),
+        adapt=_start_at_mean_depth,
         loss=loss,
         precompute=precompute,
         predict=predict,
-        **fields,
+        **common.shared_fields(config),
     )
+
+
+def _load_pretrained(source: str, params: Params) -> Params:
+    if not source:
+        return params
+    own, measured = pretrained.import_batch_norm_resnet(source, params["encoder"])
+    return params | {"encoder": own, STATISTICS: params[STATISTICS] | {"encoder": measured}}
+
+
+def _start_at_mean_depth(params: Params, frames: Frames) -> Params:
+    bias = jnp.array([common.mean_depth(frames)])
+    return params | {"output": params["output"] | {"bias": bias}}
 
 
 def _check(model: ConfigDict) -> None:
     for key, choices in _CHOICES.items():
-        if model[key] not in choices:
-            listed = ", ".join(map(str, choices))
-            raise UserError(f"config.model.{key} is {model[key]!r}; choose from {listed}.")
+        one_of(choices, model[key], f"model.{key}")
     if (model.block, model.upsampler) == ("dilated", "unpool"):
         raise UserError("After unpooling, most outputs of a dilated block would see only zeros.")
     if not model.width or model.width % (64 if model.block == "inception" else 16):

@@ -2,12 +2,21 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.errors import UserError
+from depth_motion.data.datasets import Frames
+from depth_motion.errors import UserError, one_of
 from depth_motion.methods import encoding
-from depth_motion.methods.contract import Batch, Method, compute_dtype, to_float
+from depth_motion.methods.contract import (
+    Batch,
+    Loss,
+    Method,
+    Params,
+    batch_of_one,
+    compute_dtype,
+    to_float,
+)
 from depth_motion.methods.supervised_depth import common
 from depth_motion.models import heads
 
@@ -21,10 +30,8 @@ class Network(nn.Module):
     def __call__(self, batch: Batch) -> Float[Array, "n low_h low_w"]:
         model, image = self.model, to_float(batch["image"])
         maps = batch.get("maps") or encoding.encoder(model, name="encoder")(image)
-        dtype = compute_dtype(model.dtype)
-        head = heads.DepthHead(
-            model.width, model.fine_width, model.output_stride, dtype, name="head"
-        )
+        dtype, stride = compute_dtype(model.dtype), model.output_stride
+        head = heads.DepthHead(model.width, model.fine_width, stride, dtype, name="head")
         typical = jnp.exp(self.param("log_typical_depth", nn.initializers.zeros, ()))
         return typical / (heads.TYPICAL_DEPTH * head(image, maps)[0])
 
@@ -34,18 +41,26 @@ def build(config: ConfigDict) -> Method:
     data, network, fields = config.data, Network(config.model), common.shared_fields(config)
     if any(side % 4 for side in (data.height, data.width, *data.crop)):
         raise UserError("config.data.height, width and crop must be multiples of 4.")
-    if config.model.output_stride not in (1, 2, 4):
-        raise UserError("config.model.output_stride must be 1, 2 or 4.")
-    blank = {"image": fields["blank_example"]["image"][None]}
+    one_of(heads.OUTPUT_STRIDES, config.model.output_stride, "model.output_stride")
+
+    def init(key: Array, num_videos: int) -> Params:
+        return network.init(key, batch_of_one(fields["blank_example"]))["params"]
+
+    def predict(params: Params, batch: Batch) -> Batch:
+        return {"depth": network.bind({"params": params})(batch)}
+
+    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+        return common.loss(config, batch, predict(params, batch)["depth"])
+
     return Method(
-        init=lambda key, _: network.init(key, blank)["params"],
-        adapt=lambda params, frames: (
-            params | {"log_typical_depth": jnp.log(common.mean_depth(frames))}
-        ),
-        loss=lambda params, batch, *_: common.loss(
-            config, batch, network.bind({"params": params})(batch)
-        ),
-        predict=lambda params, batch: {"depth": network.bind({"params": params})(batch)},
+        init=init,
+        adapt=_start_at_mean_depth,
+        loss=loss,
+        predict=predict,
         **fields,
         **encoding.hooks(config.model, "image"),
     )
+
+
+def _start_at_mean_depth(params: Params, frames: Frames) -> Params:
+    return params | {"log_typical_depth": jnp.log(common.mean_depth(frames))}

@@ -15,14 +15,14 @@ from depth_motion.methods.contract import Batch, Loss, to_float
 from depth_motion.ops import safe
 from depth_motion.rendering import selection
 
+Shifts = Int[np.ndarray, " planes"]
+
 
 def still_spec(data: ConfigDict, multiple: int) -> StillSpec:
     """The examples that the config asks for, whose sides the network needs to divide."""
     size = (data.height, data.width)
     if any(side % multiple for side in data.crop or size):
-        raise UserError(
-            f"The network's input, {data.crop or size}, must be multiples of {multiple}."
-        )
+        raise UserError(f"The network's input {data.crop or size} must be multiples of {multiple}.")
     return StillSpec(size, "right", data.crop, flip=data.flip, colour_jitter=data.colour_jitter)
 
 
@@ -38,14 +38,14 @@ def shared_fields(spec: StillSpec) -> dict[str, Any]:
     }
 
 
-def shifts(model: ConfigDict) -> Int[np.ndarray, " planes"]:
+def shifts(model: ConfigDict) -> Shifts:
     """Each plane's disparity, in the network's pixels."""
     if len(model.shifts) != 2 or model.shifts[0] >= model.shifts[1]:
         raise UserError(f"config.model.shifts is {model.shifts}; give the least and the largest.")
     return np.arange(model.shifts[0], model.shifts[1] + 1)
 
 
-def loss(batch: Batch, probabilities: selection.Planes, planes: np.ndarray) -> Loss:
+def loss(batch: Batch, probabilities: selection.Planes, planes: Shifts) -> Loss:
     """The mean absolute error on 0-255."""
     left = to_float(batch["image"])
     right = selection.select(left, probabilities, jnp.asarray(planes), np.abs(planes).max())
@@ -57,7 +57,7 @@ def loss(batch: Batch, probabilities: selection.Planes, planes: np.ndarray) -> L
     )
 
 
-def prediction(probabilities: selection.Planes, planes: np.ndarray, disparity: Array) -> Batch:
+def prediction(probabilities: selection.Planes, planes: Shifts, disparity: Array) -> Batch:
     """The planes lie in the right view, and `disparity` in the left."""
     each = jnp.broadcast_to(planes, probabilities.shape[:2])
     return {"probabilities": probabilities, "shifts": each, "disparity": disparity}

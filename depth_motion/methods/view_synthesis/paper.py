@@ -1,5 +1,7 @@
 """Zhu, Zhao and Yang's twelve-layer network, and Deep3D, as published."""
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -25,59 +27,63 @@ def build(config: ConfigDict) -> Method:
     """Binds the config."""
     model, planes = config.model, common.shifts(config.model)
     spec = common.still_spec(config.data, multiple=32)
-    fields, crop = common.shared_fields(spec), spec.crop or spec.size
-    counts = np.array(model.convolutions)
-    if counts.shape != (5,) or counts.min() < 1 or (counts > _VGG_STAGES).any():
-        raise UserError(f"config.model.convolutions needs five counts, from 1 up to {_VGG_STAGES}.")
-    if (np.array(spec.size) > 2 * np.array(crop)).any():
-        raise UserError("config.data.crop must be at least half of the frame's height and width.")
+    crop = spec.crop or spec.size
+    _check(model, spec.size, crop)
     dtype = compute_dtype(model.dtype)
     channels = len(planes) + model.empty_channel
     network = Deep3D(channels, model.convolutions, model.every_layer, model.encoder.width, dtype)
-
-    def softmax(logits: Maps) -> Planes:
-        """The empty channel takes its share and contributes black."""
-        return nn.softmax(jnp.moveaxis(logits.astype(jnp.float32), -1, 1), axis=1)[:, : len(planes)]
 
     def init(key: Array, num_videos: int) -> Params:
         image = jnp.zeros((1, *crop, 3))
         return batch_norm.pack(network.init(key, image, batch_norm.layer(dtype), None))
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
-        (logits, _), statistics = batch_norm.train(
-            network, params, to_float(batch["image"]), batch_norm.layer(dtype, training=True), keys
-        )
-        return common.loss(batch, softmax(logits), planes)._replace(statistics=statistics)
-
-    def predict(params: Params, batch: Batch) -> Batch:
-        image = to_float(batch["image"])
-        size, (height, width) = image.shape[1:3], crop
-        corners = _corners(size, crop)
-        crops = jnp.concatenate([image[:, y : y + height, x : x + width] for y, x in corners])
-        logits, branches = network.bind(batch_norm.unpack(params))(
-            crops, batch_norm.layer(dtype), None
-        )
-        probabilities = _blend(jnp.split(softmax(logits), len(corners)), corners, size)
-        disparity = expected_disparity(probabilities, jnp.asarray(planes))
-        own = [expected_disparity(softmax(x[: len(image)]), jnp.asarray(planes)) for x in branches]
-        in_left = jax.vmap(dibr.move_disparity, (0, None))(disparity, -1.0)
-        return common.prediction(probabilities, planes, in_left) | {"branches": jnp.stack(own, 1)}
-
-    def load_pretrained(params: Params) -> Params:
-        weights = model.encoder.weights
-        return (
-            params | {"encoder": pretrained.import_vgg(weights, params["encoder"])}
-            if weights
-            else params
-        )
+        image, norm = to_float(batch["image"]), batch_norm.layer(dtype, training=True)
+        (logits, _), statistics = batch_norm.train(network, params, image, norm, keys)
+        return common.loss(batch, _softmax(logits, planes), planes)._replace(statistics=statistics)
 
     return Method(
         init=init,
         loss=loss,
-        predict=predict,
-        **fields,
-        load_pretrained=load_pretrained,
+        predict=partial(_predict, network, planes, crop),
+        load_pretrained=partial(_load_pretrained, model.encoder.weights),
+        **common.shared_fields(spec),
     )
+
+
+def _predict(
+    network: Deep3D, planes: common.Shifts, crop: Size, params: Params, batch: Batch
+) -> Batch:
+    image = to_float(batch["image"])
+    size, (height, width) = image.shape[1:3], crop
+    corners, shifts = _corners(size, crop), jnp.asarray(planes)
+    crops = jnp.concatenate([image[:, y : y + height, x : x + width] for y, x in corners])
+    norm = batch_norm.layer(network.dtype)
+    logits, branches = network.bind(batch_norm.unpack(params))(crops, norm, None)
+    probabilities = _blend(jnp.split(_softmax(logits, planes), len(corners)), corners, size)
+    disparity = expected_disparity(probabilities, shifts)
+    own = [expected_disparity(_softmax(x[: len(image)], planes), shifts) for x in branches]
+    in_left = jax.vmap(dibr.move_disparity, (0, None))(disparity, -1.0)
+    return common.prediction(probabilities, planes, in_left) | {"branches": jnp.stack(own, 1)}
+
+
+def _softmax(logits: Maps, planes: common.Shifts) -> Planes:
+    """The empty channel takes its share and contributes black."""
+    return nn.softmax(jnp.moveaxis(logits.astype(jnp.float32), -1, 1), axis=1)[:, : len(planes)]
+
+
+def _load_pretrained(source: str, params: Params) -> Params:
+    if not source:
+        return params
+    return params | {"encoder": pretrained.import_vgg(source, params["encoder"])}
+
+
+def _check(model: ConfigDict, size: Size, crop: Size) -> None:
+    counts = np.array(model.convolutions)
+    if counts.shape != (5,) or counts.min() < 1 or (counts > _VGG_STAGES).any():
+        raise UserError(f"config.model.convolutions needs five counts, from 1 up to {_VGG_STAGES}.")
+    if (np.array(size) > 2 * np.array(crop)).any():
+        raise UserError("config.data.crop must be at least half of the frame's height and width.")
 
 
 def _corners(size: Size, crop: Size) -> list[tuple[int, int]]:

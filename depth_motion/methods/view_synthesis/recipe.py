@@ -6,7 +6,15 @@ from jaxtyping import Array, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.methods import encoding
-from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype, to_float
+from depth_motion.methods.contract import (
+    Batch,
+    Loss,
+    Method,
+    Params,
+    batch_of_one,
+    compute_dtype,
+    to_float,
+)
 from depth_motion.methods.view_synthesis import common
 from depth_motion.models.heads import PlaneHead
 from depth_motion.ops.resize import resize
@@ -31,7 +39,6 @@ def build(config: ConfigDict) -> Method:
     """Binds the config."""
     spec, planes = common.still_spec(config.data, multiple=4), common.shifts(config.model)
     network, fields = Network(config.model), common.shared_fields(spec)
-    blank = {"image": fields["blank_example"]["image"][None]}
 
     def probabilities(logits: Planes) -> Planes:
         # Each logit moves with the pixel that it scores, so the network need not learn to shift
@@ -51,7 +58,7 @@ def build(config: ConfigDict) -> Method:
         return common.prediction(probabilities(logits), planes, disparity)
 
     return Method(
-        init=lambda key, _: network.init(key, blank)["params"],
+        init=lambda key, _: network.init(key, batch_of_one(fields["blank_example"]))["params"],
         loss=loss,
         predict=predict,
         **fields,

@@ -10,7 +10,15 @@ from ml_collections import ConfigDict
 
 from depth_motion.data.clips import Clips, blank_clip
 from depth_motion.geometry import rigid
-from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype, to_float
+from depth_motion.methods.contract import (
+    Batch,
+    Loss,
+    Method,
+    Params,
+    batch_of_one,
+    compute_dtype,
+    to_float,
+)
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.common import opposite, twice, unpair
 from depth_motion.methods.depth_and_motion.paper.loss import (
@@ -51,9 +59,7 @@ class Networks(nn.Module):
             residual = paper_motion.keep_above_average(residual)
         if "mask" in batch:
             residual *= _dilate(unpair(batch["mask"]), model.mask_dilation)
-        video, flipped = (
-            twice(batch[key]) if key in batch else None for key in ("video", "flipped")
-        )
+        video, flipped = (twice(batch[k]) if k in batch else None for k in ("video", "flipped"))
         guess = twice(batch["intrinsics"])
         intrinsics = self.intrinsics(guess, motion.bottleneck, video, flipped, num_videos)
         intrinsics = (intrinsics + opposite(intrinsics)) / 2
@@ -66,7 +72,7 @@ def build(config: ConfigDict) -> Method:
     networks, blank = Networks(config), blank_clip(spec)
 
     def init(key: Array, num_videos: int) -> Params:
-        batch = jax.tree.map(lambda x: jnp.asarray(x)[None], blank)
+        batch = batch_of_one(blank)
         return networks.init(key, batch, num_videos=num_videos)["params"]
 
     return Method(

@@ -3,16 +3,15 @@
 from functools import partial
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.data.clips import Clips, blank_clip
-from depth_motion.errors import UserError, choose
+from depth_motion.errors import UserError, choose, one_of
 from depth_motion.geometry import alignment, cameras, rigid
 from depth_motion.methods import encoding
-from depth_motion.methods.contract import Batch, Loss, Method, Params, to_float
+from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, to_float
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.recipe.loss import batch_loss
 from depth_motion.methods.depth_and_motion.recipe.networks import (
@@ -21,6 +20,7 @@ from depth_motion.methods.depth_and_motion.recipe.networks import (
     moving_gate,
     velocity,
 )
+from depth_motion.models.heads import OUTPUT_STRIDES
 from depth_motion.ops.resize import average_pool
 
 _FIELDS_FOR_METRES = {"none": [], "stereo": ["baseline"], "speed": ["travel"], "camera_height": []}
@@ -34,7 +34,7 @@ def build(config: ConfigDict) -> Method:
     networks, blank = Networks(config), blank_clip(spec)
 
     def init(key: Array, num_videos: int) -> Params:
-        batch = jax.tree.map(lambda x: jnp.asarray(x)[None], blank)
+        batch = batch_of_one(blank)
         return nn.init(batch_loss, networks)(key, batch, jnp.zeros(()), num_videos)["params"]
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
@@ -85,9 +85,8 @@ def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
 
 
 def _check(config: ConfigDict) -> None:
+    one_of(OUTPUT_STRIDES, config.model.output_stride, "model.output_stride")
     if not set(config.loss.scales) <= {1, 2, 4, 8}:
         raise UserError(f"config.loss.scales may hold 1, 2, 4 and 8, not {config.loss.scales}.")
-    if config.model.output_stride not in (1, 2, 4):
-        raise UserError("config.model.output_stride must be 1, 2 or 4.")
     if config.metres.source == "camera_height" and not config.metres.camera_height:
         raise UserError("Set config.metres.camera_height: the camera's metres above the road.")

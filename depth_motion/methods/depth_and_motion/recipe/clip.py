@@ -11,16 +11,10 @@ from jaxtyping import Array, Bool, Float
 
 from depth_motion.geometry import cameras, rigid
 from depth_motion.geometry.warp import Warp, warp_pixels
-from depth_motion.losses import (
-    reprojection,
-)
+from depth_motion.losses import reprojection
 from depth_motion.methods.contract import Batch, to_float
 from depth_motion.methods.depth_and_motion.common import opposite, twice, unpair
-from depth_motion.methods.depth_and_motion.recipe.networks import (
-    Networks,
-    Structure,
-    grey,
-)
+from depth_motion.methods.depth_and_motion.recipe.networks import Networks, Structure, grey
 from depth_motion.ops.resize import Size, average_pool, resize
 
 

@@ -6,11 +6,7 @@ from jaxtyping import Array, Float, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.geometry.ground import Ground, fit_ground
-from depth_motion.losses import (
-    consistency,
-    depth_priors,
-    reprojection,
-)
+from depth_motion.losses import consistency, depth_priors, reprojection
 from depth_motion.methods.contract import Batch, Loss
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.common import opposite
@@ -64,17 +60,15 @@ def _depth_terms(
     stride = clip.size(1)[0] // inverse_depth.shape[1]
     # At first the priors are the only clear signal, and they would flatten depth for good.
     ease_in = jnp.minimum(10 * progress, 1)
+    smoothness = depth_priors.smoothness(1 / inverse_depth, clip.views(stride).image)
+    warp = clip.warp_to_opposite(8, residuals[0])
+    agreement = consistency.relative_depth_consistency(coarse_depth, opposite(coarse_depth), warp)
     terms = {
         "photometric": jnp.mean(jnp.stack([photometric(factor) for factor in settings.scales])),
-        "smoothness": ease_in
-        * depth_priors.smoothness(1 / inverse_depth, clip.views(stride).image),
-        "depth_consistency": ease_in
-        * consistency.relative_depth_consistency(
-            coarse_depth, opposite(coarse_depth), clip.warp_to_opposite(8, residuals[0])
-        ),
+        "smoothness": ease_in * smoothness,
+        "depth_consistency": ease_in * agreement,
     }
     if settings.driving:
-        terms["below_ground"] = depth_priors.below_ground(
-            clip.inverse_depth(4), ground.inverse_depth
-        )
+        predicted = clip.inverse_depth(4)
+        terms["below_ground"] = depth_priors.below_ground(predicted, ground.inverse_depth)
     return terms

@@ -6,9 +6,7 @@ from jaxtyping import Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.geometry.ground import Ground
-from depth_motion.losses import (
-    reprojection,
-)
+from depth_motion.losses import reprojection
 from depth_motion.methods.contract import Batch, to_float
 from depth_motion.methods.depth_and_motion.common import twice, unpair
 from depth_motion.methods.depth_and_motion.recipe.clip import Clip

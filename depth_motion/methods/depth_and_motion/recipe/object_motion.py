@@ -9,12 +9,7 @@ from jaxtyping import Array, Float, Scalar
 
 from depth_motion.geometry import alignment
 from depth_motion.geometry.ground import Ground
-from depth_motion.losses import (
-    consistency,
-    depth_priors,
-    motion_evidence,
-    motion_priors,
-)
+from depth_motion.losses import consistency, depth_priors, motion_evidence, motion_priors
 from depth_motion.methods.depth_and_motion.common import opposite
 from depth_motion.methods.depth_and_motion.recipe.clip import Clip
 from depth_motion.methods.depth_and_motion.recipe.networks import (
@@ -27,6 +22,7 @@ from depth_motion.models.heads import ObjectMotion
 from depth_motion.ops.resize import resize
 
 _MAX_MOVING_SHARE = 0.35
+_CELL = 4  # Pixels of the half-size frames to each pixel of the field.
 
 
 def object_motion_terms(
@@ -44,16 +40,9 @@ def object_motion_terms(
         clip.structure, image, neighbours[0], pose, views.intrinsics, clip.directions[0]
     )
     signed_speeds = clip.directions * speed(translations)
-    plane = resize(ground.inverse_depth, clip.size(2))
+    depths = inverse_depth, resize(ground.inverse_depth, clip.size(2))
     evidence = motion_evidence.weigh(
-        views,
-        inverse_depth,
-        plane,
-        rotations,
-        translations,
-        signed_speeds,
-        cell=4,
-        margin=settings.evidence_margin,
+        views, *depths, rotations, translations, signed_speeds, _CELL, settings.evidence_margin
     )
     velocities = jax.vmap(velocity, (None, 0, 0))(motion, clip.translations, clip.directions)
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-from depth_motion.data import raycast
+from depth_motion.data.readers import raycast
 from depth_motion.data.sources import SNIPPET, Frame, Request, Shot, Source
 
 _TEST_SCENES = 16

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from depth_motion.data import kitti_rig, lists, sources
+from depth_motion.data import sources
+from depth_motion.data.readers import kitti_rig, lists
 from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import UserError, choose
 from depth_motion.io import depth as depth_files
@@ -32,9 +33,7 @@ _STANDSTILL = 0.05  # Metres a frame.
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     """Both colour cameras for training; the left one for scoring."""
     is_test = request.split == "test"
-    drives = [
-        drive for drive in _find_drives(request.root) if (drive.name in TEST_DRIVES) == is_test
-    ]
+    drives = [d for d in _find_drives(request.root) if (d.name in TEST_DRIVES) == is_test]
     if "right" in request.fields:
         yield from _pair_shots(drives)
     elif request.truth:
@@ -61,23 +60,18 @@ def _pair_shots(drives: list[Path]) -> Iterator[Shot]:
     """Each moment that both cameras saw."""
 
     def read(number: int, left: Path, right: Path) -> Frame:
-        return {
-            "number": number,
-            "image": images.read_image(left),
-            "right": images.read_image(right),
-        }
+        views = {"image": images.read_image(left), "right": images.read_image(right)}
+        return views | {"number": number}
 
     for drive in drives:
-        left, right = (
-            _numbered(drive / side / "data", images.SUFFIXES) for side in (_LEFT, _RIGHT)
-        )
+        left, right = _images(drive, _LEFT), _images(drive, _RIGHT)
         if pairs := [(n, left[n], right[n]) for n in left if n in right]:
             watched = [path for _, *paths in pairs for path in paths]
             yield Shot(drive.name, watched, [functools.partial(read, *pair) for pair in pairs])
 
 
 def _labelled_shot(request: Request, drive: Path, camera: str) -> Shot:
-    paths = _numbered(drive / camera / "data", images.SUFFIXES)
+    paths = _images(drive, camera)
     truths = _truths(request, request.options["truth"], drive, camera)
     labelled = [(n, paths[n], truths[n]) for n in truths if n in paths]
     watched = [path for _, *both in labelled for path in both]
@@ -86,10 +80,8 @@ def _labelled_shot(request: Request, drive: Path, camera: str) -> Shot:
 
 
 def _truths(request: Request, kind: str, drive: Path, camera: str) -> dict[int, Path]:
-    base, folder = (
-        request.truth_root or request.root,
-        f"{drive.name}/proj_depth/groundtruth/{camera}",
-    )
+    base = request.truth_root or request.root
+    folder = f"{drive.name}/proj_depth/groundtruth/{camera}"
     kinds = {
         "lidar": (".bin", [drive / "velodyne_points/data"]),
         "annotated": (".png", [base / part / folder for part in ("train", "val", "")]),
@@ -100,19 +92,19 @@ def _truths(request: Request, kind: str, drive: Path, camera: str) -> dict[int, 
 
 def _read_labelled(drive: Path, camera: str, number: int, image: Path, truth: Path | None) -> Frame:
     rig = kitti_rig.read_rig(drive.parent, camera)
-    frame: Frame = {
-        "image": images.read_image(image),
-        "number": number,
-        "intrinsics": rig.intrinsics,
-    }
-    kitti_rig.check_image_size(frame, image)
-    if truth and truth.suffix == ".bin":
-        size = frame["image"].shape[:2]
-        frame["depth"] = depth_files.check(
-            depth_files.read_lidar_depth(truth, rig.pixel_from_lidar, size), truth
-        )
-    elif truth:
-        frame["depth"] = depth_files.check(depth_files.read_kitti_depth(truth), truth)
+    frame = _read_frame(image, number, {"intrinsics": rig.intrinsics})
+    if not truth:
+        return frame
+    if truth.suffix == ".bin":
+        depth = depth_files.read_lidar_depth(truth, rig.pixel_from_lidar, frame["image"].shape[:2])
+    else:
+        depth = depth_files.read_kitti_depth(truth)
+    return frame | {"depth": depth_files.check(depth, truth)}
+
+
+def _read_frame(path: Path, number: int, known: Frame) -> Frame:
+    frame = {"image": images.read_image(path), "number": number, **known}
+    kitti_rig.check_image_size(frame, path)
     return frame
 
 
@@ -134,7 +126,7 @@ def _training_shots(
                 yield functools.partial(_read_training_frame, request, path, number, known)
 
     for camera, other in ((_LEFT, _RIGHT), (_RIGHT, _LEFT)):
-        paths = _numbered(drive / camera / "data", images.SUFFIXES)
+        paths = _images(drive, camera)
         watched = [*paths.values(), *_small_files(drive), *filter(None, [static_list])]
         if "mask" in request.fields:
             watched += [sources.mask_path(request, path) for path in paths.values()]
@@ -144,15 +136,14 @@ def _training_shots(
 
 
 def _read_training_frame(request: Request, path: Path, number: int, known: Frame) -> Frame:
-    frame = {"image": images.read_image(path), "number": number, **known}
-    kitti_rig.check_image_size(frame, path)
+    frame = _read_frame(path, number, known)
     if "mask" in request.fields:
         frame["mask"] = sources.read_mask(sources.mask_path(request, path))
     return frame
 
 
 def _scoring_shot(request: Request, drive: Path, listed: set[int] | None) -> Shot:
-    paths = _numbered(drive / _LEFT / "data", images.SUFFIXES)
+    paths = _images(drive, _LEFT)
     truths = _truths(request, request.truth, drive, _LEFT)
     truths = {n: p for n, p in truths.items() if n in paths and (listed is None or n in listed)}
 
@@ -173,6 +164,10 @@ def _find_drives(root: Path) -> list[Path]:
     found = [root, *(path for above in ("", "*/", "*/*/") for path in root.glob(f"{above}*_sync"))]
     drives = {p.name: p for p in found if any((p / side).is_dir() for side in (_LEFT, _RIGHT))}
     return [drives[name] for name in sorted(drives)]
+
+
+def _images(drive: Path, camera: str) -> dict[int, Path]:
+    return _numbered(drive / camera / "data", images.SUFFIXES)
 
 
 def _numbered(folder: Path, suffixes: tuple[str, ...]) -> dict[int, Path]:

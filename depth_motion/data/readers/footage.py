@@ -12,22 +12,20 @@ from depth_motion.io import files, images, video
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     """One shot for each video file and for each folder of pictures under the root."""
     del downloads
-    if request.root.suffix.lower() in images.SUFFIXES and request.root.is_file():
-        yield Shot(
-            request.root.name, [request.root], [functools.partial(_read, [request.root], [], 0)]
-        )
+    root = request.root
+    if root.is_file():
+        is_image = root.suffix.lower() in images.SUFFIXES
+        readers = [functools.partial(_read, [root], [], 0)] if is_image else _video_readers(root)
+        yield Shot(root.name, [root], readers)
         return
-    if request.root.is_file():
-        yield Shot(request.root.name, [request.root], _video_readers(request.root))
-        return
-    for folder in files.folders(request.root):
+    for folder in files.folders(root):
         for path in files.list_files(folder, video.SUFFIXES):
-            yield Shot(str(path.relative_to(request.root)), [path], _video_readers(path))
+            yield Shot(str(path.relative_to(root)), [path], _video_readers(path))
         paths = files.list_files(folder, images.SUFFIXES)
         masks = [sources.mask_path(request, path) for path in paths if "mask" in request.fields]
         if paths:
             readers = [functools.partial(_read, paths, masks, n) for n in range(len(paths))]
-            yield Shot(str(folder.relative_to(request.root.parent)), paths + masks, readers)
+            yield Shot(str(folder.relative_to(root.parent)), paths + masks, readers)
 
 
 def _read(paths: list[Path], masks: list[Path], number: int) -> Frame:

@@ -1,14 +1,16 @@
 """NYU Depth v2 (Silberman et al. 2012): the labelled .mat file, or the HDF5 or BTS layout."""
 
 import collections
+import contextlib
 import functools
 import io
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from depth_motion.data import depth_pairs
+from depth_motion.data.readers import depth_pairs
 from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import UserError
 from depth_motion.io import depth as depth_files
@@ -43,21 +45,16 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
 
 
 def _labelled_shots(request: Request, path: Path) -> Iterator[Shot]:
-    import h5py
     import scipy.io
 
     folder = request.splits_dir or path.parent
     if not (listing := next(iter(sorted(folder.glob("*splits.mat"))), None)):
         raise UserError(f"{folder} has no splits.mat. Download {_LIST_URL} and put it there.")
     with files.reading(listing, scipy.io.matlab.MatReadError):
-        numbers = (
-            scipy.io.loadmat(io.BytesIO(listing.read_bytes()))[f"{request.split}Ndxs"]
-            .ravel()
-            .astype(int)
-            - 1
-        )
+        lists = scipy.io.loadmat(io.BytesIO(listing.read_bytes()))
+        numbers = lists[f"{request.split}Ndxs"].ravel().astype(int) - 1
     scenes = collections.defaultdict(list)
-    with files.reading(path), path.open("rb") as stream, h5py.File(stream) as file:
+    with _hdf5(path) as file:
         for number in numbers[numbers < len(file["images"])].tolist():
             # MATLAB keeps each name as a reference to an array of character codes.
             codes = file[file["scenes"][0, number]][:].ravel() if "scenes" in file else ()
@@ -67,21 +64,21 @@ def _labelled_shots(request: Request, path: Path) -> Iterator[Shot]:
         yield Shot(scene, [path, listing], readers, "nyu")
 
 
-def _read_labelled(number: int, path: Path) -> Frame:
+@contextlib.contextmanager
+def _hdf5(path: Path) -> Iterator[Any]:
     import h5py
 
-    with (
-        files.reading(path),
-        path.open("rb") as stream,
-        h5py.File(stream) as file,
-    ):  # MATLAB's axes are in reverse.
+    with files.reading(path), path.open("rb") as stream, h5py.File(stream) as file:
+        yield file
+
+
+def _read_labelled(number: int, path: Path) -> Frame:
+    with _hdf5(path) as file:  # MATLAB's axes are in reverse.
         return _frame(number, file["images"][number].T, file["depths"][number].T, path)
 
 
 def _read_hdf5(number: int, path: Path) -> Frame:
-    import h5py
-
-    with files.reading(path), path.open("rb") as stream, h5py.File(stream) as file:
+    with _hdf5(path) as file:
         return _frame(number, np.moveaxis(file["rgb"][:], 0, -1), file["depth"][:], path)
 
 

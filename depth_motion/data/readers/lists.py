@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from depth_motion.errors import UserError
+from depth_motion.errors import explaining
 
 _URL = (
     "https://raw.githubusercontent.com/tinghuiz/SfMLearner/"
@@ -30,10 +30,8 @@ def locate(name: str, splits_dir: Path | None, downloads: Path) -> Path:
         url_infos={url: UrlInfo(tfds.core.utils.Size(size), checksum, name)},
         force_checksums_validation=True,
     )
-    try:
+    with explaining(
+        f"Cannot download {url} ({{cause}}). Save it in a folder and pass "
+        "--config.data.splits_dir=FOLDER."
+    ):
         return Path(manager.download(url))
-    except Exception as error:  # Network and checksum errors share no narrower base.
-        raise UserError(
-            f"Cannot download {url} ({type(error).__name__}). Save it in a folder and pass "
-            "--config.data.splits_dir=FOLDER."
-        ) from error

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from depth_motion.data import transforms
+from depth_motion.data.readers.stereo_layouts import SETS, Layout, StereoSet
 from depth_motion.data.sources import Frame, Request, Shot, Source, is_listed
-from depth_motion.data.stereo_layouts import SETS, Layout, StereoSet
 from depth_motion.errors import UserError
 from depth_motion.io import files, images
 
@@ -56,21 +56,20 @@ def shots(dataset: StereoSet, request: Request, downloads: Path) -> Iterator[Sho
     """One shot for each pair of the split that has what the request needs."""
     del downloads
     held_out = request.options["held_out"] or dataset.usually_held_out
+    needs_truth = "disparity" in request.fields
     for left in files.walk(request.root, images.SUFFIXES):
         for pair in _fitting(dataset, left):
-            scene, truth = pair.groups["scene"], []
+            scene = pair.groups["scene"]
             is_test = bool(pair.groups.get("test")) or is_listed(scene, held_out)
             if is_test != (request.split == "test"):
                 break
-            if "disparity" in request.fields and not (
-                truth := pair.truth(request.truth == "all_pixels")
-            ):
+            truth = pair.truth(request.truth == "all_pixels") if needs_truth else []
+            if needs_truth and not truth:
                 continue
             lights = pair.other_lights() if truth and not request.truth else {}
             watched = [left, *[pair.right] * ("right" in request.fields), *truth, *lights]
-            yield Shot(
-                scene, watched, [functools.partial(_read, request, pair, truth, lights)], "stereo"
-            )
+            read = functools.partial(_read, request, pair, truth, lights)
+            yield Shot(scene, watched, [read], "stereo")
             break
 
 

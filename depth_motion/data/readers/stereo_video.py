@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from depth_motion.data import footage
+from depth_motion.data.readers import footage
 from depth_motion.data.sources import Frame, Request, Shot, Source, is_listed
 from depth_motion.errors import choose
 
@@ -27,9 +27,8 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
         return frame | {"image": eyes[swapped], "right": eyes[not swapped]}
 
     for shot in footage.shots(request, downloads):
-        if is_listed(Path(shot.name).stem, request.options["held_out"]) == (
-            request.split == "test"
-        ):
+        is_test = is_listed(Path(shot.name).stem, request.options["held_out"])
+        if is_test == (request.split == "test"):
             kept = itertools.islice(shot.readers, 0, None, max(request.options["frame_step"], 1))
             yield dataclasses.replace(shot, readers=(functools.partial(unpack, r) for r in kept))
 
