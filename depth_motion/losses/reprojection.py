@@ -24,6 +24,7 @@ class Views(NamedTuple):
     intrinsics: Float[Array, "n 4"]
 
 
+@jax.jit  # So that all channels share one trace.
 def photometric_error(
     image: Float[Array, "n h w"], warped: Float[Array, "n h w"]
 ) -> Float[Array, "n h-2 w-2"]:
@@ -43,11 +44,10 @@ def errors(
     def one_side(neighbour: Array, rotation: Array, translation: Array) -> Array:
         warp = warp_pixels(depth, rotation, translation, views.intrinsics)
 
-        def one_channel(plane: Array, other: Array) -> Array:
-            return photometric_error(plane, sample_bilinear(other, warp.x, warp.y))
-
-        # Whole planes vectorise; three interleaved channels do not.
-        first, *rest = jax.vmap(one_channel, -1)(views.image, neighbour)
+        # Whole planes vectorise; three interleaved channels do not. Under `vmap`, the gradient
+        # would sum over them in a reduction, which XLA's CPU backend is slow at.
+        planes = zip(*(jnp.unstack(x, axis=-1) for x in (views.image, neighbour)), strict=True)
+        first, *rest = (photometric_error(a, sample_bilinear(b, warp.x, warp.y)) for a, b in planes)
         return sum(rest, first) / neighbour.shape[-1]
 
     return jax.vmap(one_side)(views.neighbours, rotations, translations)

@@ -1,6 +1,7 @@
 """The selection layer of Xie, Girshick and Farhadi 2016."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -27,24 +28,27 @@ def select(
     and width `filled`.
     """
     n, height, width, _ = left.shape
-    shifted = shifter(jnp.moveaxis(left, -1, 1), math.ceil(reach) + 1)
+    # Each colour by itself: a gradient that sums over them is a slow reduction on a CPU.
+    shifters = [shifter(colour, math.ceil(reach) + 1) for colour in jnp.unstack(left, axis=-1)]
+
+    def shifted(read: Callable[[Array], Array], shift: Array) -> Float[Array, "n h w"]:
+        whole = jnp.floor(shift).astype(jnp.int32)
+        if not jnp.issubdtype(shifts.dtype, jnp.floating):
+            return read(whole)
+        return read(whole) + (shift - whole) * (read(whole + 1) - read(whole))
 
     @jax.checkpoint
-    def term(plane: Float[Array, "n low_h low_w"], shift: Array) -> Float[Array, "n 3 h w"]:
+    def terms(plane: Float[Array, "n low_h low_w"], shift: Array) -> list[Float[Array, "n h w"]]:
         # Interpolation keeps the planes' sum, so they need no normalising again.
         plane = stretch(plane, (height, width), filled)
-        whole = jnp.floor(shift).astype(jnp.int32)
-        colours = shifted(whole)
-        if jnp.issubdtype(shifts.dtype, jnp.floating):
-            colours += (shift - whole) * (shifted(whole + 1) - colours)
-        return plane[:, None] * colours
+        return [plane * shifted(read, shift) for read in shifters]
 
     right, _ = jax.lax.scan(
-        lambda total, inputs: (total + term(*inputs), None),
-        jnp.zeros((n, 3, height, width), left.dtype),
+        lambda totals, inputs: (jax.tree.map(jnp.add, totals, terms(*inputs)), None),
+        [jnp.zeros((n, height, width), left.dtype)] * len(shifters),
         (probabilities.swapaxes(0, 1), shifts),
     )
-    return jnp.moveaxis(right, 1, -1)
+    return jnp.stack(right, -1)
 
 
 def select_bytes(

@@ -3,6 +3,7 @@
 import dataclasses
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Real
 from ml_collections import ConfigDict
@@ -49,5 +50,5 @@ def predict(
 
 def _measured(size: Size, filled: Real[Array, "2"]) -> Mask:
     """The blocks of pixels that hold the pair, so that wider padding leaves its mean alone."""
-    rows, columns = jnp.indices(size) // _BLOCK * _BLOCK
-    return (rows < filled[0]) & (columns < filled[1])
+    rows, columns = (np.arange(side) // _BLOCK * _BLOCK for side in size)
+    return (filled[0] > rows[:, None]) & (filled[1] > columns)

@@ -13,6 +13,7 @@ from depth_motion.geometry import alignment, cameras, rigid
 from depth_motion.methods import encoding
 from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, to_float
 from depth_motion.methods.depth_and_motion import common
+from depth_motion.methods.depth_and_motion.recipe.clip import observe
 from depth_motion.methods.depth_and_motion.recipe.loss import batch_loss
 from depth_motion.methods.depth_and_motion.recipe.networks import (
     Networks,
@@ -34,8 +35,7 @@ def build(config: ConfigDict) -> Method:
     networks, blank = Networks(config), blank_clip(spec)
 
     def init(key: Array, num_videos: int) -> Params:
-        batch = batch_of_one(blank)
-        return nn.init(batch_loss, networks)(key, batch, jnp.zeros(()), num_videos)["params"]
+        return nn.init(_run_each, networks)(key, batch_of_one(blank), num_videos)["params"]
 
     def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
         return batch_loss(networks.bind({"params": params}), batch, progress)
@@ -53,6 +53,15 @@ def build(config: ConfigDict) -> Method:
         floors=common.FLOORS,
         **encoding.hooks(config.model, "pair"),
     )
+
+
+def _run_each(networks: Networks, batch: Batch, num_videos: int) -> None:
+    """Creates every parameter, without the seconds that tracing the loss takes."""
+    clip = observe(networks, batch, num_videos)
+    if networks.config.model.object_motion:
+        image, pose = grey(clip.views(2).image), (clip.rotations[0], clip.translations[0])
+        camera, direction = clip.camera(2), clip.directions[0]
+        networks.object_motion(clip.structure, image, image, pose, camera, direction)
 
 
 def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:

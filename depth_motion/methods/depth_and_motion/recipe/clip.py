@@ -55,7 +55,7 @@ class Clip(NamedTuple):
         return warp_pixels(depth, self.rotations[0], total, self.camera(factor))
 
 
-def observe(networks: Networks, batch: Batch, num_videos: int) -> Clip:
+def observe(networks: Networks, batch: Batch, num_videos: int = 0) -> Clip:
     """Runs the depth and pose networks on a batch."""
     pyramid = {1: to_float(jnp.concatenate([unpair(batch["pair"]), unpair(batch["outer"])]))}
     for factor in (2, 4, 8):

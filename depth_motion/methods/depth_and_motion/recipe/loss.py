@@ -18,11 +18,11 @@ from depth_motion.ops import safe
 from depth_motion.ops.resize import resize
 
 
-def batch_loss(networks: Networks, batch: Batch, progress: Scalar, num_videos: int = 0) -> Loss:
+def batch_loss(networks: Networks, batch: Batch, progress: Scalar) -> Loss:
     """All terms for one batch. `networks` is bound to its parameters."""
     config = networks.config
     settings = config.loss
-    clip = observe(networks, batch, num_videos)
+    clip = observe(networks, batch)
     ground = fit_ground(clip.inverse_depth(4), clip.camera(4), settings.camera_pitch)
     if not settings.driving:
         ground = ground._replace(inverse_depth=jnp.zeros_like(ground.inverse_depth))
