@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import itertools
+import zipfile
 from collections.abc import Callable, Iterator
 from operator import itemgetter
 from pathlib import Path
@@ -102,15 +103,22 @@ def encode(frame: Frame, lossless: bool = False) -> Frame:
     rights = [frame["right"], *frame.get("other_rights", ())] if "right" in frame else []
     for index, right in enumerate(rights):
         arrays[f"right{index}"] = np.frombuffer(images.encode(right, lossless), np.uint8)
-    archive = io.BytesIO()
-    if arrays:
-        save = np.savez if arrays.keys() == {"right0"} else np.savez_compressed
-        save(archive, allow_pickle=False, **arrays)
     return {
         "image": images.encode(frame["image"], lossless),
         "numbers": np.hstack(numbers).astype(np.float32),
-        "arrays": archive.getvalue(),
+        "arrays": _as_npz(arrays) if arrays else b"",
     }
+
+
+def _as_npz(arrays: dict[str, np.ndarray]) -> bytes:
+    """`np.savez_compressed` is four times slower, and would compress the pictures again."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for key, array in arrays.items():
+            np.save(file := io.BytesIO(), array, allow_pickle=False)
+            level = 0 if key.startswith("right") else 1
+            archive.writestr(f"{key}.npy", file.getvalue(), zipfile.ZIP_DEFLATED, level)
+    return buffer.getvalue()
 
 
 def decode(record: Frame) -> Frame:

@@ -2,6 +2,7 @@
 
 import cv2
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from depth_motion.io.images import Rgb
@@ -22,7 +23,8 @@ def view_errors(predicted: Rgb, true: Rgb, source: Rgb) -> dict[str, float]:
 
 @jax.jit
 def _mean_ssim(a: jax.Array, b: jax.Array) -> jax.Array:
-    return ssim(a[None] / 255, b[None] / 255, mean=gaussian_mean).mean()
+    a, b = (jnp.moveaxis(x, -1, 0) / 255 for x in (a, b))  # Planes vectorise; channels do not.
+    return ssim(a, b, mean=gaussian_mean).mean()
 
 
 def _detail(image: Rgb) -> float:
