@@ -1,5 +1,6 @@
 """Semi-global matching (Hirschmüller 2008), with Žbontar and LeCun's penalties."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -10,6 +11,9 @@ from depth_motion.ops.shift import in_right_view, stack_shifts
 from depth_motion.stereo.costs import Grey, Volume
 
 _PATHS = 4
+
+# From a step's index: in how many views an edge lies between each pixel and the one before it.
+_Edges = Callable[[Array], Int8[Array, "d n"]]
 
 
 class Penalties(NamedTuple):
@@ -46,8 +50,8 @@ def semi_global(
     small, large = convert(penalties.small / divisors), convert(penalties.large / divisors)
     eased = convert(penalties.small / penalties.downwards / divisors)
 
-    down, across = (_edges(left, right, axis, cost.shape[1], penalties.edge) for axis in (0, 1))
-    horizontal = _both_ways(cost.T, across.T, small, small, large)
+    down, across = _edges(left, right, cost.shape[1], penalties.edge)
+    horizontal = _both_ways(cost.T, across, small, small, large)
     return _both_ways(cost, down, eased, small, large) + horizontal.T
 
 
@@ -63,18 +67,24 @@ def relax(
     return jnp.minimum(jnp.minimum(cost, jump), stepping)
 
 
-def _edges(left: Grey, right: Grey, axis: int, count: int, edge: float) -> Int8[Array, "h d w"]:
-    """In how many views there is an edge between a pixel and the one before it."""
-    own, other = (
-        (jnp.abs(jnp.diff(x, axis=axis, prepend=jnp.take(x, jnp.array([0]), axis))) > edge)
-        for x in (left, right)
+def _edges(left: Grey, right: Grey, count: int, edge: float) -> tuple[_Edges, _Edges]:
+    """For a row and for a column."""
+
+    def steps(image: Grey) -> Int8[Array, "steps n"]:
+        return (jnp.abs(jnp.diff(image, axis=0, prepend=image[:1])) > edge).astype(jnp.int8)
+
+    by_row = steps(left)[:, None] + stack_shifts(steps(right), count)
+    # A column's candidates are a slice of the mirrored view, which saves transposing a volume.
+    own, mirrored = steps(left.T), jnp.pad(steps(right.T)[::-1], ((0, count), (0, 0)))
+    return (
+        lambda y: by_row[y],
+        lambda x: own[x] + lax.dynamic_slice_in_dim(mirrored, len(own) - 1 - x, count),
     )
-    return own[:, None].astype(jnp.int8) + stack_shifts(other.astype(jnp.int8), count)
 
 
 def _both_ways(
     cost: Real[Array, "steps d n"],
-    edges: Int8[Array, "steps d n"],
+    edges: _Edges,
     growing: Real[Array, "3"],
     shrinking: Real[Array, "3"],
     jump: Real[Array, "3"],
@@ -85,16 +95,15 @@ def _both_ways(
         penalties = (jnp.where(edge == 0, t[0], jnp.where(edge == 1, t[1], t[2])) for t in tables)
         return own + relax(previous, *penalties)
 
-    def forwards(previous: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
-        path = step(previous, *inputs, (growing, shrinking, jump))
+    def forwards(previous: Array, at: Array) -> tuple[Array, Array]:
+        path = step(previous, cost[at], edges(at), (growing, shrinking, jump))
         return path, path
 
     def backwards(turn: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         (previous, total), at = state, len(cost) - 1 - turn
-        edge = lax.dynamic_index_in_dim(edges, at + 1, keepdims=False)
-        path = step(previous, cost[at], edge, (shrinking, growing, jump))
+        path = step(previous, cost[at], edges(at + 1), (shrinking, growing, jump))
         return path, lax.dynamic_update_index_in_dim(total, total[at] + path, at, 0)
 
     start = jnp.zeros_like(cost[0])
-    _, total = lax.scan(forwards, start, (cost, edges))
+    _, total = lax.scan(forwards, start, jnp.arange(len(cost)))
     return lax.fori_loop(0, len(cost), backwards, (start, total))[1]
