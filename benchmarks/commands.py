@@ -24,7 +24,7 @@ from benchmarks.jobs import Job
 
 _REPOSITORY = Path(__file__).resolve().parent.parent
 _LARGER = 10
-_TITLES = "Count", "Cold", "First", "Installed", "Script", "Python", "10×", "A second", "GiB"  # noqa: RUF001
+_TITLES = "Count", "Cold", "First", "Installed", "Script", "Python", "10x", "A second", "GiB"
 
 
 class Measured(NamedTuple):
@@ -74,7 +74,7 @@ def row(job_at: Callable[[int], Job], compiled: Path) -> dict[str, str]:
     cold = measure(words[main], compiled)
     warm = {name: measure(own, compiled) for name, own in words.items()}
     small, large = warm[main], measure(interfaces(larger)[main], compiled)
-    seconds = {"Cold": cold.seconds, "First": small.first_result, _TITLES[6]: large.seconds}
+    seconds = {"Cold": cold.seconds, "First": small.first_result, "10x": large.seconds}
     seconds |= {name: own.seconds for name, own in warm.items()}
     cells = {title: f"{value:.1f}" for title, value in seconds.items()}
     if job.count:

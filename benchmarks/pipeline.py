@@ -28,7 +28,7 @@ def main() -> None:
     while (elapsed := time.perf_counter() - start) < _SECONDS:
         next(batches)
         count += size
-    print(f"{count / elapsed:.0f} pairs/s from {len(examples)} examples")
+    print(f"{count / elapsed:.0f} examples/s from {len(examples)} examples")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
 
 

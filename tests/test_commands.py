@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -49,11 +50,24 @@ def test_overrides_take_the_type_of_the_setting():
     assert (config.data.flip, config.loss.scales, config.data.root) == (False, (2, 4), "007")
 
 
-def test_help_imports_no_jax():
-    command = [sys.executable, "-X", "importtime", helpers.REPOSITORY / "run_train.py", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--workdir" in result.stdout
-    assert "jax" not in result.stderr
+@pytest.mark.parametrize(
+    ("arguments", "answer"),
+    [
+        ("train --help", "--workdir"),
+        ("train --config=configs/kity.py", "No config"),
+        ("train --config=kitti --config.data.splits_dir=nowhere", "nowhere does not exist"),
+        ("eval --workdir=nowhere", "nowhere holds no checkpoint"),
+        ("export --workdir=nowhere --output=out", "nowhere holds no checkpoint"),
+        ("predict --config=stereo_baseline --input=. --output=. --calibration=no", "no does not"),
+        ("select --input=. --weights=nowhere .", "nowhere does not exist"),
+        ("sweep --config=kity", "No config"),
+    ],
+)
+def test_help_and_a_mistaken_path_are_answered_without_importing_jax(arguments, answer):
+    command = [sys.executable, "-X", "importtime", "-m", "depth_motion", *arguments.split()]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=helpers.REPOSITORY)
+    assert answer in result.stdout + result.stderr
+    assert not re.search(r"\| +jax$", result.stderr, re.M)
 
 
 def test_the_benchmark_imports_no_data_library():

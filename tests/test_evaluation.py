@@ -107,6 +107,21 @@ def test_a_model_that_knows_the_truth_scores_perfectly(workdir):
     )
 
 
+@pytest.mark.parametrize(("task", "calls"), [("depth", 2), ("motion", 7)])
+def test_scoring_fills_its_batches_and_predicts_only_what_it_needs(workdir, task, calls):
+    predictor, batches = depth_motion.load(workdir), []
+
+    def count(params, batch):
+        batches.append(batch)
+        return {
+            "depth": np.ones((4, 2, 2), np.float32),
+            "next_from_current": np.eye(4)[None].repeat(4, 0),
+        }
+
+    result, _ = evaluator.score_split(dataclasses.replace(predictor, task=task, function=count))
+    assert (result["images"], len(batches)) == (7, calls)
+
+
 def test_real_kitti_gives_the_known_control_and_states_its_protocol(
     workdir, samples, tmp_path, capsys
 ):

@@ -59,6 +59,17 @@ def test_a_folder_gives_arrays_pictures_and_units_that_do_not_collide(predictor,
     assert json.loads((tmp_path / "out/b.1_depth.json").read_text())["units"] == "relative"
 
 
+def test_a_bad_picture_among_many_is_named_and_leaves_only_whole_files(predictor, tmp_path):
+    for number in range(12):
+        save(tmp_path / f"in/{number}.png", "no picture" if number == 5 else ODD[number % 3])
+    with pytest.raises(UserError, match=r"Cannot read .*5\.png"):
+        predict_files(predictor, tmp_path / "in", tmp_path / "out")
+    assert not list((tmp_path / "out").glob(".*"))
+    for number in range(5):
+        written = np.load(tmp_path / f"out/{number}_depth.npy")
+        np.testing.assert_array_equal(written, predictor.depth(ODD[number % 3]))
+
+
 def test_outputs_never_replace_inputs(predictor, tmp_path):
     save(tmp_path / "a.png", ODD[0])
     before = save(tmp_path / "a_depth.png", ODD[1]).read_bytes()

@@ -13,7 +13,7 @@ from depth_motion.data import datasets, pipeline
 from depth_motion.evaluation import evaluator
 from depth_motion.experiments import weight_fitting
 from depth_motion.experiments.sweep import sweep
-from depth_motion.inference import pairs
+from depth_motion.inference import padding, pairs
 from depth_motion.inference.predictor import Predictor
 from depth_motion.io import checkpoints, images
 from depth_motion.methods.contract import STATISTICS
@@ -111,6 +111,18 @@ def test_predicting_a_pair_gives_disparity_validity_and_depth_that_can_be_traine
     (shot,) = source.shots(request, tmp_path)
     assert 0 < valid.mean() < 1
     np.testing.assert_array_equal(shot.readers[0]()["depth"], depth * valid)
+
+
+def test_pairs_of_mixed_sizes_share_a_few_programs_and_padding_changes_next_to_nothing():
+    sizes = np.random.default_rng(0).integers((260, 520), (384, 1280), (500, 2))
+    assert len({padding.padded_size(size) for size in sizes.tolist()}) == 5
+    model = depth_motion.load(STORED / "stereo_kitti")
+    left, right, _ = stereo_pair(0, (40, 130))
+    wide = pairs.prepare(left, right, 16, "", check=False)
+    tight = wide | {side: wide[side][:, :160] for side in ("left", "right")}
+    assert wide["left"].shape == (64, 256)
+    results = [model.run([example])[0]["disparity"][:40, :130] for example in (wide, tight)]
+    assert np.mean(np.isclose(*results, atol=0.01)) > 0.99
 
 
 def test_bad_pairs_are_refused_and_the_range_follows_the_pair():

@@ -24,7 +24,7 @@ def main(words: Sequence[str] | None = None) -> None:
     started = argparse.Namespace(started=time.monotonic())
     # Overrides come out first, so that one's value is not taken for a positional argument.
     own, rest = arguments.split(sys.argv[1:] if words is None else words)
-    flags, unknown = _parser().parse_known_args(own, started)
+    flags, unknown = build_parser().parse_known_args(own, started)
 
     from depth_motion import runtime, settings
 
@@ -39,7 +39,8 @@ def main(words: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
+    """Every command with its own flags."""
     about = "Learn depth and 3D motion from images."
     parser = argparse.ArgumentParser("depth-motion", description=about)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

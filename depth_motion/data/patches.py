@@ -12,9 +12,9 @@ from depth_motion.data.datasets import Frames
 from depth_motion.data.pipeline import Example
 from depth_motion.errors import UserError
 from depth_motion.io import images
+from depth_motion.io.images import Map
 from depth_motion.ops.resize import Size
 
-Grey = Float[np.ndarray, "h w"]
 _CACHE_BYTES = 2**30  # Decoding a pair costs as much as hundreds of its patches.
 
 
@@ -46,10 +46,10 @@ class PatchSpec:
 
 
 class _Pair(NamedTuple):
-    left: Grey
-    rights: list[Grey]
+    left: Map
+    rights: list[Map]
     odds: Float[np.ndarray, " rights"]
-    disparity: Grey
+    disparity: Map
     labelled: Int[np.ndarray, " pixels"]
 
 
@@ -135,14 +135,14 @@ def _affine(warp: _Warp, x: float, y: float, size: Size) -> Float[np.ndarray, "2
     return np.column_stack([warp.image_from_patch, origin])
 
 
-def _sample(image: Grey, warp: _Warp, x: float, y: float, size: Size) -> Grey:
+def _sample(image: Map, warp: _Warp, x: float, y: float, size: Size) -> Map:
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     patch = cv2.warpAffine(image, _affine(warp, x, y, size), size[::-1], flags=flags)
     return (warp.gain * patch + warp.bias).astype(np.float32)
 
 
 def _labels(
-    disparity: Grey, own: _Warp, other: _Warp, x: float, match: float, y: float, size: Size
+    disparity: Map, own: _Warp, other: _Warp, x: float, match: float, y: float, size: Size
 ) -> Example:
     """For each pixel of the left strip, the column of the right strip that shows it."""
     to_left = _affine(own, x, y, size)

@@ -66,14 +66,16 @@ def _areas(images: Greys) -> Float[np.ndarray, " n"]:
     return np.array([max(int(mask.sum()), 1) for mask in masks])
 
 
-def _cosine(x: np.ndarray, y: np.ndarray) -> Pairs:
+def _cosine(x: Float[np.ndarray, "n k"], y: Float[np.ndarray, "m k"]) -> Pairs:
     """Two vectors of zeros count as identical."""
     own, other = np.linalg.norm(x, axis=1)[:, None], np.linalg.norm(y, axis=1)
     return np.where(own * other > 0, x @ y.T / np.maximum(own * other, 1e-30), own == other)
 
 
 @partial(jax.jit, static_argnums=2)
-def _mean_ssim(a: Array, b: Array, stride: int) -> Float[Array, "n m"]:
+def _mean_ssim(
+    a: UInt8[Array, "n h w"], b: UInt8[Array, "m h w"], stride: int
+) -> Float[Array, "n m"]:
     """In each window, one matrix product gives the covariances of all pairs."""
     side = len(ssim.GAUSSIAN)
     weights = np.outer(ssim.GAUSSIAN, ssim.GAUSSIAN).ravel()

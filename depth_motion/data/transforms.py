@@ -108,5 +108,5 @@ def nearest(values: Shaped[np.ndarray, "h w"], size: Size) -> Shaped[np.ndarray,
     return values[np.ix_(rows, columns)]
 
 
-def _mirror(values: np.ndarray) -> np.ndarray:
+def _mirror(values: Shaped[np.ndarray, "h w *c"]) -> Shaped[np.ndarray, "h w *c"]:
     return cv2.flip(values, 1) if values.ndim == 3 else values[:, ::-1]

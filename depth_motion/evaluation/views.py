@@ -6,6 +6,7 @@ from functools import partial
 import cv2
 import jax
 import numpy as np
+from jaxtyping import Int
 
 from depth_motion.data import datasets, transforms
 from depth_motion.data.sources import Frame
@@ -54,7 +55,7 @@ def score(predictor: Predictor, frames: datasets.Frames, protocol: Protocol) -> 
 
 
 def _baselines(
-    left: Rgb, shifts: dict[str, np.ndarray], own: Map, from_depth: Map | None = None
+    left: Rgb, shifts: dict[str, Int[np.ndarray, " h"]], own: Map, from_depth: Map | None = None
 ) -> dict[str, Rgb]:
     views = {"own_dibr": _render(left, own)[0], "unshifted": left}
     views |= {name: parallax.shift(left, by_row) for name, by_row in shifts.items()}

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import UInt8
 from ml_collections import ConfigDict
 
 from depth_motion import settings
@@ -42,7 +43,7 @@ def trained_and_scored(
     return results
 
 
-def pictured(workdir: Path, scoring: str) -> dict[str, np.ndarray]:
+def pictured(workdir: Path, scoring: str) -> dict[str, UInt8[np.ndarray, "rows h w 3"]]:
     """By title, the columns of pictures that a scoring drew."""
     with np.load(workdir / f"eval/{scoring}.npz", allow_pickle=False) as stored:
         return dict(zip(stored["titles"].tolist(), stored["tiles"].swapaxes(0, 1), strict=True))

@@ -15,6 +15,7 @@ from depth_motion.io.images import Map, Rgb
 from depth_motion.threads import FEW, in_parallel
 
 Points = Float[np.ndarray, "*points 3"]
+Colours = UInt8[np.ndarray, "points 3"]
 
 _FARTHEST = 4.0  # Points beyond this many median depths are too uncertain for a cloud.
 _STEEPEST = 30.0  # Depth that changes by more, in widths of a pixel, is an edge.
@@ -82,7 +83,7 @@ def back_project(depth: Map, intrinsics: Float[np.ndarray, "4"], stride: int = 1
 
 def point_cloud(
     image: Rgb, depth: Map, intrinsics: Float[np.ndarray, "4"], most: int = 500_000
-) -> tuple[Points, UInt8[np.ndarray, "points 3"]]:
+) -> tuple[Points, Colours]:
     """About `most` coloured points, without the sky and those that hang between two surfaces."""
     stride = max(int((depth.size / most) ** 0.5), 1)
     points = back_project(depth, intrinsics, stride)
@@ -99,7 +100,7 @@ class Cloud:
     _FRAMES, _POINTS_A_FRAME = 100, 15_000
 
     def __init__(self) -> None:
-        self.parts: list[tuple[Points, np.ndarray]] = []
+        self.parts: list[tuple[Points, Colours]] = []
         self._every = 1
 
     def add(self, index: int, frame: Tracked) -> None:
@@ -115,7 +116,7 @@ class Cloud:
         if len(self.parts) > self._FRAMES:
             self.parts, self._every = self.parts[::2], 2 * self._every
 
-    def joined(self) -> tuple[Points, np.ndarray]:
+    def joined(self) -> tuple[Points, Colours]:
         """All points, and their colours."""
         points, colours = zip(*self.parts, strict=True)
         return np.concatenate(points), np.concatenate(colours)

@@ -6,7 +6,7 @@ from jaxtyping import UInt8
 
 from depth_motion.ops.resize import Extent, Size
 
-# Usual frames lose little: 1242x375 and 640x480 grow by 6%, and 1920x1080 by 14%.
+# Usual frames lose little: 1242x375 and 640x480 grow by about 6%, and 1920x1080 by 14%.
 _SIDES = (32, 64, 96, 128, 256, 384, 512, 640, 768, 1024, 1152, 1280, 1536, 2048, 2560)
 _STEP_BEYOND = 1024
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from depth_motion.errors import UserError
 from depth_motion.inference.inputs import Item
@@ -54,7 +55,7 @@ class Sink(contextlib.ExitStack):
             return self.whole(ending)
         return self.whole(f"_frames/{index:06d}{ending}") if self._every_frame else None
 
-    def store(self, suffix: str, values: np.ndarray, index: int = 0) -> None:
+    def store(self, suffix: str, values: Float[np.ndarray, "h w *c"], index: int = 0) -> None:
         """Writes a frame's numbers, if such files are wanted."""
         if path := self.of_frame(index, f"{suffix}.npy"):
             files.write_array(path, np.asarray(values, np.float32))

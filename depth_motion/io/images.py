@@ -14,6 +14,7 @@ from depth_motion.errors import UserError
 from depth_motion.io import files
 
 Rgb = UInt8[np.ndarray, "h w 3"]
+Luma = UInt8[np.ndarray, "h w"]
 Map = Float[np.ndarray, "h w"]
 Pixels = Any  # A NumPy or a JAX array.
 
@@ -65,8 +66,8 @@ def as_rgb(image: Shaped[np.ndarray, "h w *c"]) -> Rgb:
     return np.ascontiguousarray(np.broadcast_to(image[..., :3], (*image.shape[:2], 3)))
 
 
-def to_grey(image: Rgb) -> UInt8[np.ndarray, "h w"]:
-    """Luma."""
+def to_grey(image: Rgb) -> Luma:
+    """As OpenCV weights the colours."""
     return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Scalar, UInt8
+from jaxtyping import Array, Float, Key, Scalar, UInt8
 
 from depth_motion.data.datasets import Frames
 from depth_motion.data.pipeline import Example, Examples
@@ -52,9 +52,9 @@ class Method(Model):
     fields: tuple[str, ...]  # What it needs with each training frame, beside the image.
     examples: Callable[[Frames], Examples]
     blank_example: Example  # Has a real example's shapes, for benchmarks and tests.
-    init: Callable[[Array, int], Params]  # From a key and the number of videos.
+    init: Callable[[Key[Array, ""], int], Params]  # From a key and the number of videos.
     # From parameters, a batch, a key for each example and the run's progress from 0 to 1.
-    loss: Callable[[Params, Batch, Array, Scalar], Loss]
+    loss: Callable[[Params, Batch, Key[Array, " n"], Scalar], Loss]
     draw: Callable[[dict[str, np.ndarray]], dict[str, Rgb]]
     load_pretrained: Callable[[Params], Params] = lambda params: params
     # Sets what depends on the training data, before the first step.

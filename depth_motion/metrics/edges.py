@@ -3,10 +3,11 @@
 import cv2
 import jax
 import numpy as np
-from jaxtyping import Array, Bool
+from jaxtyping import Bool
 
 from depth_motion.io.images import Map
 from depth_motion.ops import ssim
+from depth_motion.ops.ssim import Maps
 
 _MARGIN = ssim.GAUSSIAN_RADIUS
 
@@ -31,6 +32,6 @@ def edge_scores(
 
 
 @jax.jit
-def _similarity(predicted: Array, true: Array, gradient: Array, true_gradient: Array) -> Array:
+def _similarity(predicted: Maps, true: Maps, gradient: Maps, true_gradient: Maps) -> Maps:
     level = ssim.luminance(ssim.gaussian_mean(predicted), ssim.gaussian_mean(true))
     return level * ssim.ssim(gradient, true_gradient, None, mean=ssim.gaussian_mean)

@@ -4,6 +4,7 @@ import cv2
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Scalar, UInt8
 
 from depth_motion.io.images import Rgb
 from depth_motion.ops.ssim import gaussian_mean, ssim
@@ -22,7 +23,7 @@ def view_errors(predicted: Rgb, true: Rgb, source: Rgb) -> dict[str, float]:
 
 
 @jax.jit
-def _mean_ssim(a: jax.Array, b: jax.Array) -> jax.Array:
+def _mean_ssim(a: UInt8[Array, "h w 3"], b: UInt8[Array, "h w 3"]) -> Scalar:
     a, b = (jnp.moveaxis(x, -1, 0) / 255 for x in (a, b))  # Planes vectorise; channels do not.
     return ssim(a, b, mean=gaussian_mean).mean()
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Key
 
 from depth_motion.models import layers
 from depth_motion.ops import conv
@@ -70,7 +70,10 @@ class Deep3D(nn.Module):
 
     @nn.compact
     def __call__(
-        self, images: Float[Array, "n h w 3"], norm: Callable[[], nn.Module], keys: Array | None
+        self,
+        images: Float[Array, "n h w 3"],
+        norm: Callable[[], nn.Module],
+        keys: Key[Array, " n"] | None,
     ) -> tuple[Maps, list[Maps]]:
         """With a key for each image, the dense path drops half its units."""
         x = layers.standardise_imagenet(images).astype(self.dtype)
@@ -99,5 +102,5 @@ def _pool(x: Maps) -> Maps:
     return jnp.maximum(rows[:, :, ::2], rows[:, :, 1::2])
 
 
-def _dropout(layer: int, key: Array, x: Array) -> Array:
+def _dropout(layer: int, key: Key[Array, ""], x: Float[Array, " c"]) -> Float[Array, " c"]:
     return jnp.where(jax.random.bernoulli(jax.random.fold_in(key, layer), 0.5, x.shape), 2 * x, 0)

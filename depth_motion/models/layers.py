@@ -5,7 +5,7 @@ import zlib
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, ScalarLike
+from jaxtyping import Array, Float, Key, ScalarLike
 
 from depth_motion.ops import conv
 from depth_motion.ops.conv import Maps
@@ -54,7 +54,9 @@ class RandomizedLayerNorm(nn.Module):
 
     # Standard normal draws truncated at 2, times `deviation`, disturb the mean and the variance.
     deviation: ScalarLike = 0.0
-    sample_keys: Array | None = None  # One key a sample, so no draw depends on the batch.
+    sample_keys: Key[Array, " n"] | None = (
+        None  # One key a sample, so no draw depends on the batch.
+    )
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
@@ -69,10 +71,10 @@ class RandomizedLayerNorm(nn.Module):
         gain = scale * jax.lax.rsqrt(jnp.maximum(variance, 0) + 1e-3)
         return ((exact - mean) * gain + bias).astype(x.dtype)
 
-    def _draw(self, sample_keys: Array, channels: int) -> Float[Array, "2 n 1 1 c"]:
+    def _draw(self, sample_keys: Key[Array, " n"], channels: int) -> Float[Array, "2 n 1 1 c"]:
         layer = zlib.crc32("/".join(self.path).encode())
 
-        def draw(key: Array) -> Array:
+        def draw(key: Key[Array, ""]) -> Array:
             key = jax.random.fold_in(key, layer)
             return jax.random.truncated_normal(key, -2, 2, (2, 1, 1, channels))
 

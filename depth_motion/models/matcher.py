@@ -12,6 +12,8 @@ from jaxtyping import Array, Float
 from depth_motion.models.layers import HE, Conv
 from depth_motion.ops.conv import Maps, Padding
 
+Features = Float[Array, "*n c"]
+
 _FAINT = 0.1  # In deviations of the image: about five grey levels.
 
 
@@ -71,13 +73,11 @@ class Decision(nn.Module):
         self.hidden = [dense(self.width) for _ in range(self.layers - 1)]
         self.logit = nn.Dense(1, dtype=jnp.float32)
 
-    def project(self, left: Array, right: Array) -> tuple[Array, Array]:
+    def project(self, left: Features, right: Features) -> tuple[Features, Features]:
         """Each view's share of the first layer."""
         return self.left(left), self.right(right)
 
-    def __call__(
-        self, left: Float[Array, "*n c"], right: Float[Array, "*n c"]
-    ) -> Float[Array, "*n"]:
+    def __call__(self, left: Features, right: Features) -> Float[Array, "*n"]:
         """From the results of `project`."""
         x = nn.relu(left + right)
         for layer in self.hidden:

@@ -6,7 +6,7 @@ from functools import partial
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, ScalarLike
+from jaxtyping import Array, Float, Key, ScalarLike
 
 from depth_motion.models.layers import Conv, RandomizedLayerNorm
 from depth_motion.models.resnet import ResNet
@@ -25,7 +25,7 @@ class PaperDepthNet(nn.Module):
         self,
         images: Float[Array, "n h w 3"],
         noise: ScalarLike = 0.0,
-        sample_keys: Array | None = None,
+        sample_keys: Key[Array, " n"] | None = None,
     ) -> Float[Array, "n h w"]:
         norm = partial(RandomizedLayerNorm, noise, sample_keys)
         encoder = ResNet(self.widths, norm=norm, shortcut_norm=False, name="encoder")

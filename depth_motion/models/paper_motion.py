@@ -6,11 +6,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Key
 
 from depth_motion.models.layers import GLOROT, Conv
 from depth_motion.ops import safe
-from depth_motion.ops.conv import Maps
+from depth_motion.ops.conv import Kernel, Maps
 from depth_motion.ops.resize import resize
 
 MIN_SCALE = 0.001
@@ -67,6 +67,6 @@ def keep_above_average(residual: Float[Array, "n h w 3"]) -> Float[Array, "n h w
     return residual * (size > size.mean((1, 2), keepdims=True))[..., None]
 
 
-def _two_glorot_kernels(key: Array, shape: tuple[int, ...]) -> Array:
+def _two_glorot_kernels(key: Key[Array, ""], shape: tuple[int, ...]) -> Kernel:
     half = (*shape[:-1], shape[-1] // 2)
     return jnp.concatenate([GLOROT(k, half) for k in jax.random.split(key)], -1)

@@ -6,7 +6,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array
 
 from depth_motion.models import layers
 from depth_motion.ops import conv, upsample
@@ -41,7 +40,7 @@ class UpProjection(nn.Module):
         main = self.norm(name="main_norm")(Conv(self.features, name="main")(nn.relu(main)))
         return nn.relu(sum(skips, main))
 
-    def _widen(self, x: Maps, kernel: Array) -> Maps:
+    def _widen(self, x: Maps, kernel: conv.Kernel) -> Maps:
         """The upsampler and the 5x5 convolution."""
         dilation = 2 if self.block == "dilated" else 1
         may_fold = self.is_mutable_collection(FOLDED) or self.has_variable(FOLDED, "kernels")
@@ -67,7 +66,7 @@ class UpProjection(nn.Module):
             return conv.conv_transpose2d(x, kernel.astype(x.dtype), stride=2, trim=1)
         return conv.depth_to_space(conv.conv2d(x, self._subpixel_kernel(x).astype(x.dtype)), 2)
 
-    def _subpixel_kernel(self, x: Maps) -> Array:
+    def _subpixel_kernel(self, x: Maps) -> conv.Kernel:
         """The four phases start out equal, so that there is no checkerboard."""
         shape = (1, 1, x.shape[-1], x.shape[-1])
         return self.param("subpixel", lambda key: jnp.tile(layers.HE(key, shape), 4))

@@ -10,6 +10,7 @@ from depth_motion.ops.windows import filter_valid, gaussian
 
 Maps = Float[Array, "n h w *c"]
 Windows = Float[Array, "n h-2 w-2 *c"]
+Moments = Float[Array, "*windows"]
 
 GAUSSIAN_RADIUS = 5
 GAUSSIAN = gaussian(1.5, GAUSSIAN_RADIUS)
@@ -55,11 +56,13 @@ def ssim(
     return similarity * luminance(mean_a, mean_b, luminance_constant)
 
 
-def luminance(mean_a: Array, mean_b: Array, constant: float = _LUMINANCE) -> Array:
+def luminance(mean_a: Moments, mean_b: Moments, constant: float = _LUMINANCE) -> Moments:
     """SSIM's first factor."""
     return 1 - jnp.square(mean_a - mean_b) / (mean_a**2 + mean_b**2 + constant)
 
 
-def structure(variances: Array, difference_variance: Array, constant: float = _CONTRAST) -> Array:
+def structure(
+    variances: Moments, difference_variance: Moments, constant: float = _CONTRAST
+) -> Moments:
     """SSIM's second factor, from var(a) + var(b) and var(a - b)."""
     return 1 - difference_variance / (jnp.maximum(variances, 0) + constant)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from depth_motion.io.images import Luma, Map
 from depth_motion.ops.shift import in_right_view, stack_shifts
 from depth_motion.stereo import costs, refinement, sgm
 from depth_motion.stereo.bands import Matcher
@@ -39,7 +40,7 @@ def create_sgbm(count: int, mode: int = cv2.STEREO_SGBM_MODE_HH) -> cv2.StereoMa
     )  # fmt: skip
 
 
-def run_opencv(matcher: cv2.StereoMatcher, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def run_opencv(matcher: cv2.StereoMatcher, left: Luma, right: Luma) -> Map:
     """Disparity in pixels; negative where it is rejected."""
     margin = matcher.getNumDisparities()  # OpenCV leaves out this many columns on the left.
     padded = (np.pad(x, ((0, 0), (margin, 0)), mode="edge") for x in (left, right))

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 
+from depth_motion.io.images import Luma
 from depth_motion.stereo import classical
-
-Grey = UInt8[np.ndarray, "h w"]
 
 _FEATURE_WIDTH, _DENSE_WIDTH = 640, 320
 _MIN_MATCHES = 12
@@ -23,7 +22,7 @@ class Survey(NamedTuple):
     fault: str  # Why the pair cannot be matched, if so.
 
 
-def survey(left: Grey, right: Grey) -> Survey:
+def survey(left: Luma, right: Luma) -> Survey:
     """Sparse matches show the geometry; a coarse dense match adds surfaces without corners."""
     width = left.shape[1]
     offsets, textured = _feature_offsets(left, right)
@@ -62,7 +61,7 @@ def _row_tolerance(width: int) -> float:
     return max(1.5, width / 800)
 
 
-def _feature_offsets(left: Grey, right: Grey) -> tuple[Float[np.ndarray, "matches 2"], bool]:
+def _feature_offsets(left: Luma, right: Luma) -> tuple[Float[np.ndarray, "matches 2"], bool]:
     """Left minus right positions of matching features, and whether both images have many."""
     sift = cv2.SIFT.create(nfeatures=600)
     small, scale = zip(*(_shrunk(image, _FEATURE_WIDTH) for image in (left, right)), strict=True)
@@ -77,7 +76,7 @@ def _feature_offsets(left: Grey, right: Grey) -> tuple[Float[np.ndarray, "matche
     return scale[0] * np.reshape(offsets, (-1, 2)), min(len(own), len(other)) >= _TEXTURED
 
 
-def _coarse_disparities(left: Grey, right: Grey) -> Float[np.ndarray, " pixels"]:
+def _coarse_disparities(left: Luma, right: Luma) -> Float[np.ndarray, " pixels"]:
     """Of the pixels that are matched with confidence, searching half the width."""
     small, scale = zip(*(_shrunk(image, _DENSE_WIDTH) for image in (left, right)), strict=True)
     width = small[0].shape[1]
@@ -86,7 +85,7 @@ def _coarse_disparities(left: Grey, right: Grey) -> Float[np.ndarray, " pixels"]
     return scale[0] * disparity[(disparity >= 0) & (disparity < np.arange(width) - 2)]
 
 
-def _shrunk(image: Grey, width: int) -> tuple[Grey, float]:
+def _shrunk(image: Luma, width: int) -> tuple[Luma, float]:
     scale = max(image.shape[1] / width, 1)
     size = (round(image.shape[1] / scale), max(round(image.shape[0] / scale), 1))
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA), scale

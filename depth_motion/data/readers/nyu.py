@@ -86,7 +86,7 @@ def _read_bts(number: int, image: Path, depth: Path) -> Frame:
     return _frame(number, images.read_image(image), depth_files.read_any(depth) / 1000, depth)
 
 
-def _frame(number: int, image: np.ndarray, depth: np.ndarray, source: Path) -> Frame:
+def _frame(number: int, image: images.Rgb, depth: depth_files.Depth, source: Path) -> Frame:
     depth = depth_files.check(np.nan_to_num(depth.astype(np.float32), posinf=0), source, _PLAUSIBLE)
     return {"number": number, "image": images.as_rgb(image), "depth": depth}
 

@@ -6,7 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Scalar
+from jaxtyping import Array, Float, Key, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.data.patches import Distortion, Patches, PatchSpec, blank_patches
@@ -15,7 +15,7 @@ from depth_motion.io import images
 from depth_motion.losses import matching
 from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, compute_dtype
 from depth_motion.methods.stereo_matching import common
-from depth_motion.models.matcher import Decision, Tower
+from depth_motion.models.matcher import Decision, Features, Tower
 from depth_motion.stereo import chain, costs
 from depth_motion.stereo.costs import Grey, Volume
 from depth_motion.stereo.refinement import Disparity, Mask
@@ -32,7 +32,7 @@ class Network(nn.Module):
         self.tower = Tower(model.width, model.dilations, is_fast, model.census_radius, dtype)
         self.decision = Decision(model.dense_width, model.dense_layers, dtype)
 
-    def similarity(self, left: Array, right: Array) -> Array:
+    def similarity(self, left: Features, right: Features) -> Float[Array, "*n"]:
         """Of features: a cosine, or the logit of a match."""
         if self.model.dense_layers:
             return self.decision(*self.decision.project(left, right))
@@ -57,11 +57,11 @@ def build(config: ConfigDict) -> Method:
     spec = _patch_spec(config)
     blank = blank_patches(spec)
 
-    def init(key: Array, num_videos: int) -> Params:
+    def init(key: Key[Array, ""], num_videos: int) -> Params:
         batch = batch_of_one(blank)
         return nn.init(objective, network)(key, batch, config.loss)["params"]
 
-    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+    def loss(params: Params, batch: Batch, keys: Key[Array, " n"], progress: Scalar) -> Loss:
         value, right = objective(network.bind({"params": params}), batch, config.loss)
         return Loss({"matching": value}, {"share_right": right}, {"patches": batch["patches"][0]})
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 import jax.numpy as jnp
-from jaxtyping import Array, Scalar
+from jaxtyping import Array, Key, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.data.datasets import Frames
@@ -44,10 +44,10 @@ def build(config: ConfigDict) -> Method:
     )
     fixed_norm, small = batch_norm.layer(dtype), jnp.zeros((1, 32, 32, 3))
 
-    def init(key: Array, num_videos: int) -> Params:
+    def init(key: Key[Array, ""], num_videos: int) -> Params:
         return batch_norm.pack(network.init(key, small, fixed_norm, mutable=["params", STATISTICS]))
 
-    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+    def loss(params: Params, batch: Batch, keys: Key[Array, " n"], progress: Scalar) -> Loss:
         norm = batch_norm.layer(dtype, training=True)
         output, statistics = batch_norm.train(network, params, to_float(batch["image"]), norm)
         return common.loss(config, batch, output)._replace(statistics=statistics)

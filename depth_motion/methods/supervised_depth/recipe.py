@@ -2,7 +2,7 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Scalar
+from jaxtyping import Array, Float, Key, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.data.datasets import Frames
@@ -29,7 +29,7 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, batch: Batch) -> Float[Array, "n low_h low_w"]:
         model, image = self.model, to_float(batch["image"])
-        maps = batch.get("maps") or encoding.encoder(model, name="encoder")(image)
+        maps = encoding.maps(model, batch)
         dtype, stride = compute_dtype(model.dtype), model.output_stride
         head = heads.DepthHead(model.width, model.fine_width, stride, dtype, name="head")
         typical = jnp.exp(self.param("log_typical_depth", nn.initializers.zeros, ()))
@@ -43,13 +43,13 @@ def build(config: ConfigDict) -> Method:
         raise UserError("config.data.height, width and crop must be multiples of 4.")
     one_of(heads.OUTPUT_STRIDES, config.model.output_stride, "model.output_stride")
 
-    def init(key: Array, num_videos: int) -> Params:
+    def init(key: Key[Array, ""], num_videos: int) -> Params:
         return network.init(key, batch_of_one(fields["blank_example"]))["params"]
 
     def predict(params: Params, batch: Batch) -> Batch:
         return {"depth": network.bind({"params": params})(batch)}
 
-    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+    def loss(params: Params, batch: Batch, keys: Key[Array, " n"], progress: Scalar) -> Loss:
         return common.loss(config, batch, predict(params, batch)["depth"])
 
     return Method(

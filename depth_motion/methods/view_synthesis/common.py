@@ -5,7 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
 from depth_motion.data.stills import Stills, StillSpec, blank_still
@@ -57,7 +57,9 @@ def loss(batch: Batch, probabilities: selection.Planes, planes: Shifts) -> Loss:
     )
 
 
-def prediction(probabilities: selection.Planes, planes: Shifts, disparity: Array) -> Batch:
+def prediction(
+    probabilities: selection.Planes, planes: Shifts, disparity: Float[Array, "n h w"]
+) -> Batch:
     """The planes lie in the right view, and `disparity` in the left."""
     each = jnp.broadcast_to(planes, probabilities.shape[:2])
     return {"probabilities": probabilities, "shifts": each, "disparity": disparity}

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Scalar
+from jaxtyping import Array, Key, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.errors import UserError
@@ -33,11 +33,11 @@ def build(config: ConfigDict) -> Method:
     channels = len(planes) + model.empty_channel
     network = Deep3D(channels, model.convolutions, model.every_layer, model.encoder.width, dtype)
 
-    def init(key: Array, num_videos: int) -> Params:
+    def init(key: Key[Array, ""], num_videos: int) -> Params:
         image = jnp.zeros((1, *crop, 3))
         return batch_norm.pack(network.init(key, image, batch_norm.layer(dtype), None))
 
-    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+    def loss(params: Params, batch: Batch, keys: Key[Array, " n"], progress: Scalar) -> Loss:
         image, norm = to_float(batch["image"]), batch_norm.layer(dtype, training=True)
         (logits, _), statistics = batch_norm.train(network, params, image, norm, keys)
         return common.loss(batch, _softmax(logits, planes), planes)._replace(statistics=statistics)

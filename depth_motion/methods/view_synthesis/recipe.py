@@ -2,7 +2,7 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Scalar
+from jaxtyping import Array, Key, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.methods import encoding
@@ -30,9 +30,8 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, batch: Batch) -> Planes:
         image, count = to_float(batch["image"]), len(common.shifts(self.model))
-        maps = batch.get("maps") or encoding.encoder(self.model, name="encoder")(image)
         head = PlaneHead(count, self.model.width, compute_dtype(self.model.dtype), name="head")
-        return head(image, maps)
+        return head(image, encoding.maps(self.model, batch))
 
 
 def build(config: ConfigDict) -> Method:
@@ -49,7 +48,7 @@ def build(config: ConfigDict) -> Method:
         first = shifter(wide, abs(int(planes[0])))(planes[0]) if planes[0] else wide
         return nn.softmax(seen_from_right(first, 0.0).swapaxes(1, 2), axis=1)
 
-    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+    def loss(params: Params, batch: Batch, keys: Key[Array, " n"], progress: Scalar) -> Loss:
         return common.loss(batch, probabilities(network.bind({"params": params})(batch)), planes)
 
     def predict(params: Params, batch: Batch) -> Batch:

@@ -5,7 +5,7 @@ from functools import partial
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Scalar, ScalarLike
+from jaxtyping import Array, Bool, Float, Key, Scalar, ScalarLike
 from ml_collections import ConfigDict
 
 from depth_motion.data.clips import Clips, blank_clip
@@ -47,7 +47,11 @@ class Networks(nn.Module):
         self.intrinsics = Intrinsics(model.intrinsics, (data.height, data.width))
 
     def __call__(
-        self, batch: Batch, noise: ScalarLike = 0.0, keys: Array | None = None, num_videos: int = 0
+        self,
+        batch: Batch,
+        noise: ScalarLike = 0.0,
+        keys: Key[Array, " n"] | None = None,
+        num_videos: int = 0,
     ) -> Scene:
         model = self.config.model
         image = to_float(unpair(batch["pair"]))
@@ -71,7 +75,7 @@ def build(config: ConfigDict) -> Method:
     spec = common.clip_spec(config, ["mask"] if config.model.use_masks else [], outer_frames=False)
     networks, blank = Networks(config), blank_clip(spec)
 
-    def init(key: Array, num_videos: int) -> Params:
+    def init(key: Key[Array, ""], num_videos: int) -> Params:
         batch = batch_of_one(blank)
         return networks.init(key, batch, num_videos=num_videos)["params"]
 
@@ -90,7 +94,9 @@ def build(config: ConfigDict) -> Method:
     )
 
 
-def _loss(networks: Networks, params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+def _loss(
+    networks: Networks, params: Params, batch: Batch, keys: Key[Array, " n"], progress: Scalar
+) -> Loss:
     settings = networks.config.loss
     noise = settings.norm_noise * _ramp(progress, 0, settings.norm_noise_ramp) ** 2
     keys = unpair(jax.vmap(jax.random.split)(keys))

@@ -4,7 +4,7 @@ from functools import partial
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Scalar
+from jaxtyping import Array, Key, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.data.clips import Clips, blank_clip
@@ -34,10 +34,10 @@ def build(config: ConfigDict) -> Method:
     spec = common.clip_spec(config, extra_fields, outer_frames=True)
     networks, blank = Networks(config), blank_clip(spec)
 
-    def init(key: Array, num_videos: int) -> Params:
+    def init(key: Key[Array, ""], num_videos: int) -> Params:
         return nn.init(_run_each, networks)(key, batch_of_one(blank), num_videos)["params"]
 
-    def loss(params: Params, batch: Batch, keys: Array, progress: Scalar) -> Loss:
+    def loss(params: Params, batch: Batch, keys: Key[Array, " n"], progress: Scalar) -> Loss:
         return batch_loss(networks.bind({"params": params}), batch, progress)
 
     return Method(

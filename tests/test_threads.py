@@ -1,0 +1,25 @@
+import itertools
+import threading
+
+import pytest
+
+from depth_motion import threads
+
+
+def test_results_keep_their_order_although_the_work_overlaps(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    second_is_done = threading.Event()
+
+    def work(number):
+        assert number or second_is_done.wait(30)
+        second_is_done.set()
+        return -number
+
+    assert list(threads.in_parallel(work, range(9))) == [-n for n in range(9)]
+
+
+def test_an_endless_input_is_read_only_a_little_ahead_and_an_error_ends_it():
+    numbers = itertools.count()
+    with pytest.raises(ZeroDivisionError):
+        list(threads.in_parallel(lambda number: 1 / (number - 20), numbers, most=2))
+    assert 20 < next(numbers) <= 25
