@@ -51,6 +51,14 @@ def test_each_kitti_protocol_on_one_point(tmp_path):
     assert scored_points(config, "kitti_annotated") == {(42, 116): 10}
 
 
+def test_missing_truth_is_named(tmp_path):
+    helpers.write_kitti(tmp_path, count=2)
+    with pytest.raises(UserError, match=r"No train frame in .* has annotated truth"):
+        datasets.open_frames(
+            configure("kitti", {"data.root": tmp_path}).data, "train", (), "annotated"
+        )
+
+
 def test_the_cityscapes_protocol(tmp_path):
     helpers.write_cityscapes(tmp_path, "test")
     points = scored_points(configure("cityscapes", {"data.root": tmp_path}), "cityscapes")

@@ -74,6 +74,11 @@ class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):
                     yield count, frame["record"]
                     count += 1
                     bar.update()
+        if not count and request.truth:
+            raise UserError(
+                f"No {request.split} frame in {request.root} has {request.truth} truth. "
+                "docs/data.md says where that is read from."
+            )
         if not count:
             raise UserError(f"{request.root} has no usable {request.split} frames. {source.help}")
         self.info.metadata.update(runs=list(map(dataclasses.asdict, found)), videos=list(videos))
