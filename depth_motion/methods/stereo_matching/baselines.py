@@ -38,7 +38,10 @@ def build(config: ConfigDict) -> Model:
 
 
 def _opencv(name: str, params: Params, batch: Batch) -> Batch:
+    """OpenCV compiles nothing, so it gets each pair without its padding."""
     matcher = classical.OPENCV_MATCHERS[name](-(-batch["disparities"].shape[-1] // 16) * 16)
-    pairs = zip(batch["left"], batch["right"], strict=True)
-    disparity = np.stack([classical.run_opencv(matcher, *pair) for pair in pairs])
+    disparity = np.full(batch["left"].shape, -1, np.float32)
+    for n, (height, width) in enumerate(batch["filled"].astype(int)):
+        own = np.s_[n, :height, :width]
+        disparity[own] = classical.run_opencv(matcher, batch["left"][own], batch["right"][own])
     return {"disparity": _fill(disparity, disparity >= 0).clip(0), "valid": disparity >= 0}
