@@ -42,9 +42,12 @@ def create_sgbm(count: int, mode: int = cv2.STEREO_SGBM_MODE_HH) -> cv2.StereoMa
 
 def run_opencv(matcher: cv2.StereoMatcher, left: Luma, right: Luma) -> Map:
     """Disparity in pixels; negative where it is rejected."""
-    margin = matcher.getNumDisparities()  # OpenCV leaves out this many columns on the left.
-    padded = (np.pad(x, ((0, 0), (margin, 0)), mode="edge") for x in (left, right))
-    return matcher.compute(*padded)[:, margin:].astype(np.float32) / 16
+    # OpenCV leaves out the range on the left, and block matching half a block on every side.
+    rim = matcher.getBlockSize() // 2 * isinstance(matcher, cv2.StereoBM)
+    margin, (height, width) = matcher.getNumDisparities() + rim, left.shape
+    padded = (np.pad(x, ((rim, rim), (margin, rim)), mode="edge") for x in (left, right))
+    disparity = matcher.compute(*padded)[rim : rim + height, margin : margin + width]
+    return disparity.astype(np.float32) / 16
 
 
 def cheapest(cost: Volume) -> tuple[Disparity, Mask]:
