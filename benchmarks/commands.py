@@ -54,9 +54,8 @@ def measure(words: list[str], compiled: Path) -> Measured:
         weights = os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
         caches = {"XDG_CACHE_HOME": str(compiled), "TFDS_DATA_DIR": folder, "HF_HOME": weights}
         start = time.time()
-        process = subprocess.Popen(
-            words, stdout=subprocess.PIPE, cwd=folder, env=os.environ | caches
-        )
+        environment = os.environ | caches
+        process = subprocess.Popen(words, stdout=subprocess.PIPE, cwd=folder, env=environment)
         moments = [time.time() for line in process.stdout or () if line.startswith(b"step ")]
         _, status, usage = os.wait4(process.pid, 0)
         end = time.time()
@@ -94,12 +93,13 @@ def main() -> None:
     print("| |", " | ".join(_TITLES), "|\n" + "|---" * (len(_TITLES) + 1) + "|")
     with tempfile.TemporaryDirectory() as scratch:
         inputs = Inputs(flags.drive, flags.kitti2015, Path(scratch))
-        for name, job_at in jobs.by_name(inputs, flags.runs.absolute()):
+        for config in jobs.CONFIGS:  # Scoring would replace the results in the originals.
+            shutil.copytree(flags.runs / config, Path(scratch, "runs", config))
+        for name, job_at in jobs.by_name(inputs, Path(scratch, "runs")):
             if re.search(flags.only, name):
                 cells = row(job_at, Path(scratch, "compiled"))
-                print(
-                    f"| {name} |", *(f"{cells.get(title, '')} |" for title in _TITLES), flush=True
-                )
+                line = " | ".join([name, *(cells.get(title, "") for title in _TITLES)])
+                print(f"| {line} |", flush=True)
 
 
 if __name__ == "__main__":

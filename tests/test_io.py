@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from depth_motion import UserError
-from depth_motion.io import calibration, files, images, video
+from depth_motion.io import calibration, files, images, pictures, video
 from tests.helpers import frames, save, write_video
 
 PICTURE = frames(1)[0]
@@ -84,3 +84,14 @@ def test_calibration_reads_the_same_however_it_is_saved(tmp_path, text):
 def test_bad_calibration_is_named(tmp_path, text):
     with pytest.raises(UserError, match=r"c\.txt"):
         calibration.read_kitti_entry(save(tmp_path / "c.txt", text), "T", (2,))
+
+
+@pytest.mark.parametrize("speed", [0.0, 2.0])
+def test_motion_is_grey_when_still_and_saturates_beyond_the_cameras_speed(speed):
+    colours = pictures.colour_motion(np.float32([[[-50, 0, 50]]]), speed)
+    assert colours.tolist() == [[[1, 128, 255]]]
+
+
+def test_unknown_disparity_is_drawn_as_zero_is():
+    colours = pictures.colour_disparity(np.float32([[np.nan, -1, 0, 4, np.inf]]), 4)[0].tolist()
+    assert colours == [[0, 0, 4]] * 3 + [[252, 253, 191]] * 2

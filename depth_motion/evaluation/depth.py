@@ -20,7 +20,7 @@ from depth_motion.evaluation.report import Pictures, Scored
 from depth_motion.inference.predictor import Predictor, enlarge
 from depth_motion.io import pictures
 from depth_motion.metrics.depth import median_scale
-from depth_motion.threads import FEW, in_parallel
+from depth_motion.threads import in_parallel
 
 
 class _Moment(NamedTuple):
@@ -57,7 +57,7 @@ def _in_batches(
 ) -> Iterator[_Predicted]:
     """The device works on the next batch while this one is scored."""
     batches = iter(lambda: list(itertools.islice(moments, size)), [])
-    for batch, results in in_parallel(lambda batch: (batch, predict(batch)), batches, FEW):
+    for batch, results in in_parallel(lambda batch: (batch, predict(batch)), batches, most=2):
         yield from zip(batch, results, strict=True)
 
 

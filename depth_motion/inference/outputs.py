@@ -1,6 +1,7 @@
 """Prediction from files to files."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -59,10 +60,10 @@ def predict_files(
     destination = Destination(output, (path for item in items for path in item.files))
     write = partial(_write_item, predictor, options, destination, frames)
     # While the device works on one image, others are read and written. A clip has its own threads.
-    has_clips = any(item.is_clip for item in items)
-    done = map(write, items) if has_clips else threads.in_parallel(write, items, threads.FEW)
-    done = iter(tqdm(done, total=len(items), unit=" files", disable=len(items) == 1 or None))
-    return list(dict.fromkeys(name for formats in done for name in formats))
+    stills = threads.in_parallel(write, (item for item in items if not item.is_clip), threads.FEW)
+    done = itertools.chain(stills, (write(item) for item in items if item.is_clip))
+    bar = tqdm(done, total=len(items), unit=" files", disable=len(items) == 1 or None)
+    return list(dict.fromkeys(name for formats in bar for name in formats))
 
 
 def _write_item(

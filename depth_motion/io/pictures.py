@@ -38,7 +38,7 @@ def near_depth(depth: Map) -> float:
 def colour_motion(motion: Float[np.ndarray, "h w 3"], speed: float) -> Rgb:
     """Grey is still. Red, green and blue grow with motion right, down and away, up to `speed`."""
     limit = max(speed, 1e-9)
-    return cv2.convertScaleAbs(np.maximum(motion, -limit), alpha=127 / limit, beta=128)
+    return cv2.convertScaleAbs(motion.clip(-limit, limit), alpha=127 / limit, beta=128)
 
 
 def grid(rows: Sequence[Sequence[Rgb]], titles: Sequence[str], size: tuple[int, ...]) -> Rgb:
