@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -39,8 +38,7 @@ def correlation(left: Features, right: Features, count: int) -> Volume:
         band = band.reshape(blocks * _BLOCK, -1)[:width, last - count + 1 : last + 1]
         return band.T[::-1]
 
-    # A CPU wants a few rows' products in its cache; an accelerator wants few launches.
-    return lax.map(row, (left, right), batch_size=2 if jax.default_backend() == "cpu" else 16)
+    return lax.map(row, (left, right), batch_size=16)
 
 
 def compared(
