@@ -136,7 +136,7 @@ def test_any_depth_model_a_depth_file_and_the_selection_layer_make_3d(model, wor
 
 
 def test_mixed_sizes_share_their_programs_and_padding_changes_nothing(model, caplog):
-    pictures = [frames(1, size=(60 + 7 * n, 90 + 11 * n))[0] for n in range(4)]
+    pictures = [frames(1, size=(130 + 7 * n, 140 + 35 * n))[0] for n in range(4)]
     np.testing.assert_allclose(
         np.int16(model.right_view(pictures[0])), model.right_view(pictures[0], pad=False), atol=1
     )
