@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 
@@ -53,7 +52,6 @@ def test_overrides_take_the_type_of_the_setting():
 @pytest.mark.parametrize(
     ("arguments", "answer"),
     [
-        ("train --help", "--workdir"),
         ("train --config=configs/kity.py", "No config"),
         ("train --config=kitti --config.data.splits_dir=nowhere", "nowhere does not exist"),
         ("eval --workdir=nowhere", "nowhere holds no checkpoint"),
@@ -63,11 +61,18 @@ def test_overrides_take_the_type_of_the_setting():
         ("sweep --config=kity", "No config"),
     ],
 )
-def test_help_and_a_mistaken_path_are_answered_without_importing_jax(arguments, answer):
+def test_a_mistaken_path_is_answered_without_importing_jax(arguments, answer):
     command = [sys.executable, "-X", "importtime", "-m", "depth_motion", *arguments.split()]
     result = subprocess.run(command, capture_output=True, text=True, cwd=helpers.REPOSITORY)
     assert answer in result.stdout + result.stderr
-    assert not re.search(r"\| +jax$", result.stderr, re.M)
+    assert "jax" not in result.stderr
+
+
+def test_help_imports_no_jax():
+    command = [sys.executable, "-X", "importtime", helpers.REPOSITORY / "run_train.py", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--workdir" in result.stdout
+    assert "jax" not in result.stderr
 
 
 def test_the_benchmark_imports_no_data_library():

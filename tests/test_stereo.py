@@ -240,7 +240,9 @@ def test_bands_agree_with_the_whole_pair_and_the_exact_chain_finds_the_truth():
     )
 
     def match(left, right, count=12):
-        return chain.match(costs.census(left, right, count), 80, left, right, constants)
+        return chain.match(
+            costs.census(left, right, count), costs.CENSUS_BITS, left, right, constants
+        )
 
     whole, valid = jax.jit(match)(left, right)
     tiled, _ = jax.jit(lambda *pair: bands.in_bands(match, *pair, 12, max_volume=1))(left, right)

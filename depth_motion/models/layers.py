@@ -54,9 +54,7 @@ class RandomizedLayerNorm(nn.Module):
 
     # Standard normal draws truncated at 2, times `deviation`, disturb the mean and the variance.
     deviation: ScalarLike = 0.0
-    sample_keys: Key[Array, " n"] | None = (
-        None  # One key a sample, so no draw depends on the batch.
-    )
+    sample_keys: Key[Array, " n"] | None = None  # One each, so no draw depends on the batch.
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
