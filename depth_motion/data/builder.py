@@ -1,9 +1,7 @@
 """The tfds builder that stores any source's frames, once each and in order, in ArrayRecord."""
 
 import dataclasses
-import io
 import itertools
-import zipfile
 from collections.abc import Callable, Iterator
 from operator import itemgetter
 from pathlib import Path
@@ -17,6 +15,7 @@ from depth_motion.data import runs, transforms
 from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import UserError
 from depth_motion.io import files, images
+from depth_motion.io.arrays import decode_npz, encode_npz
 from depth_motion.threads import in_parallel
 
 SPLIT = "frames"
@@ -106,24 +105,15 @@ def encode(frame: Frame, lossless: bool = False) -> Frame:
     numbers = [frame.get(key, np.full(shape, np.nan)) for key, shape in _NUMBERS.items()]
     arrays = {key: frame[key] for key in _ARRAYS if key in frame}
     rights = [frame["right"], *frame.get("other_rights", ())] if "right" in frame else []
-    for index, right in enumerate(rights):
-        arrays[f"right{index}"] = np.frombuffer(images.encode(right, lossless), np.uint8)
+    pictures = {
+        f"right{index}": np.frombuffer(images.encode(right, lossless), np.uint8)
+        for index, right in enumerate(rights)
+    }
     return {
         "image": images.encode(frame["image"], lossless),
         "numbers": np.hstack(numbers).astype(np.float32),
-        "arrays": _as_npz(arrays) if arrays else b"",
+        "arrays": encode_npz(arrays | pictures, pictures) if arrays or pictures else b"",
     }
-
-
-def _as_npz(arrays: dict[str, np.ndarray]) -> bytes:
-    """`np.savez_compressed` is four times slower, and would compress the pictures again."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for key, array in arrays.items():
-            np.save(file := io.BytesIO(), array, allow_pickle=False)
-            level = 0 if key.startswith("right") else 1
-            archive.writestr(f"{key}.npy", file.getvalue(), zipfile.ZIP_DEFLATED, level)
-    return buffer.getvalue()
 
 
 def decode(record: Frame) -> Frame:
@@ -136,7 +126,7 @@ def decode(record: Frame) -> Frame:
             frame[key] = numbers[:count].reshape(shape)
         numbers = numbers[count:]
     if record["arrays"]:
-        frame |= np.load(io.BytesIO(record["arrays"]), allow_pickle=False)
+        frame |= decode_npz(record["arrays"])
     if rights := [images.decode(frame.pop(key)) for key in list(frame) if key.startswith("right")]:
         frame["right"], *frame["other_rights"] = rights
     return frame

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from depth_motion.errors import UserError
 from depth_motion.inference.inputs import Item
-from depth_motion.io import files, images, video
+from depth_motion.io import arrays, images, video
 from depth_motion.io.images import Rgb
 
 Facts = dict[str, Any]  # For the JSON file beside the outputs.
@@ -58,7 +58,7 @@ class Sink(contextlib.ExitStack):
     def store(self, suffix: str, values: Float[np.ndarray, "h w *c"], index: int = 0) -> None:
         """Writes a frame's numbers, if such files are wanted."""
         if path := self.of_frame(index, f"{suffix}.npy"):
-            files.write_array(path, np.asarray(values, np.float32))
+            arrays.write_npy(path, np.asarray(values, np.float32))
 
     def show(
         self,

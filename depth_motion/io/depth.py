@@ -1,14 +1,13 @@
 """Files of true depth. Each reader gives metres, with 0 where depth is unknown."""
 
-import io
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
 
 from depth_motion.errors import UserError
+from depth_motion.io import arrays, files, images
 from depth_motion.io import disparity as disparity_files
-from depth_motion.io import files, images
 
 Depth = Float[np.ndarray, "h w"]
 KITTI_STEPS = 256  # In a metre.
@@ -34,10 +33,10 @@ def read_any(path: Path) -> Depth:
 
 
 def _read_array(path: Path) -> np.ndarray:
-    with files.reading(path, EOFError, MemoryError):
+    with files.reading(path):
         if files.size(path) > 8 * images.MAX_PIXELS + 1024:
             raise UserError(f"{path} is over the limit of {images.MAX_PIXELS // 10**6} megapixels.")
-        return np.load(io.BytesIO(path.read_bytes()), allow_pickle=False).squeeze()
+        return arrays.decode_npy(path.read_bytes()).squeeze()
 
 
 def check(depth: Depth, source: Path, plausible: tuple[float, float] = (0, np.inf)) -> Depth:

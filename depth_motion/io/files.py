@@ -8,8 +8,6 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
-
 from depth_motion.errors import UserError
 
 
@@ -125,12 +123,6 @@ def walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
     """`list_files` at every depth."""
     for folder in folders(root):
         yield from list_files(folder, suffixes)
-
-
-def write_array(path: Path, array: np.ndarray) -> None:
-    """Writes a .npy file."""
-    with replacing(path) as partial:
-        np.save(partial, array, allow_pickle=False)
 
 
 def natural_order(name: Path | str) -> list[str | int]:
