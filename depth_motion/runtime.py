@@ -3,7 +3,11 @@
 import ctypes
 import os
 import platform
+import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from absl import logging
 
@@ -28,6 +32,13 @@ def quieten_libraries() -> None:
     logging.get_absl_logger().addFilter(
         lambda record: "orbax" not in record.pathname or record.levelname != "ERROR"
     )
+    sys.unraisablehook = partial(_report_unless_late, sys.unraisablehook)
+
+
+def _report_unless_late(report: Callable[[Any], Any], failure: Any) -> None:
+    """Once one array of a checkpoint fails, each of the others finds nobody waiting for it."""
+    if str(failure.exc_value) != "Event loop is closed":
+        report(failure)
 
 
 def _keep_freed_memory() -> None:

@@ -14,6 +14,7 @@ from depth_motion.errors import UserError, explaining
 
 DATA_FOLDERS = ("splits_dir", "truth_root", "masks_root")  # Beside `data.root`.
 INPUT_PATHS = ("init_from", "eval.depth_workdir", *(f"data.{k}" for k in ("root", *DATA_FOLDERS)))
+WEIGHTS_SUFFIX = ".safetensors"  # Weights without it are a name on the hub.
 
 _PACKAGED = Path(__file__).parent / "configs"
 _POSITIVE = (

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -54,6 +55,7 @@ def test_overrides_take_the_type_of_the_setting():
     [
         ("train --config=configs/kity.py", "No config"),
         ("train --config=kitti --config.data.splits_dir=nowhere", "nowhere does not exist"),
+        ("train --config=demo --workdir=new --config.model.encoder.weights=no.safetensors", "no.s"),
         ("eval --workdir=nowhere", "nowhere holds no checkpoint"),
         ("export --workdir=nowhere --output=out", "nowhere holds no checkpoint"),
         ("predict --config=stereo_baseline --input=. --output=. --calibration=no", "no does not"),
@@ -81,6 +83,15 @@ def test_the_benchmark_imports_no_data_library():
         [sys.executable, "-c", code], cwd=helpers.REPOSITORY, text=True
     )
     assert not {"tensorflow_datasets", "grain", "av"} & set(modules.split())
+
+
+def test_a_damaged_checkpoint_gives_no_traceback(workdir, tmp_path):
+    shutil.copytree(workdir / "checkpoints", tmp_path / "checkpoints")
+    for path in (tmp_path / "checkpoints/4/params").rglob("d/*"):
+        path.write_bytes(b"junk")
+    _, errors = helpers.script("eval", f"--workdir={tmp_path}").communicate()
+    assert "error: Cannot read the checkpoint" in errors
+    assert "Traceback" not in errors
 
 
 def test_the_predict_script(workdir, tmp_path):

@@ -39,8 +39,13 @@ def require_paths(*paths: str | Path | None) -> None:
 
 def require_trained(workdir: str | None) -> None:
     """Refuses a workdir that is given and has never been trained in."""
-    if workdir and _is_absent(f"{workdir}/checkpoints"):
+    if workdir and is_untrained(workdir):
         raise UserError(NO_CHECKPOINT.format(workdir))
+
+
+def is_untrained(workdir: str | Path) -> bool:
+    """Whether it surely holds no checkpoint."""
+    return _is_absent(f"{workdir}/checkpoints")
 
 
 def _is_absent(path: str | Path) -> bool:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from depth_motion.cli import arguments
 from depth_motion.errors import explaining
 
 
@@ -21,6 +22,12 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     from depth_motion import settings
 
     config = settings.override(settings.get_config(flags.config), overrides)
+    workdir = flags.workdir or settings.default_workdir(flags.config)
+    weights = overrides.get("model.encoder.weights", "")
+    # A run that resumes or fine-tunes takes its weights from a checkpoint.
+    is_new = arguments.is_untrained(workdir) and not config.get("init_from")
+    if is_new and weights.endswith(settings.WEIGHTS_SUFFIX):
+        arguments.require_paths(weights)
     if flags.distributed or flags.coordinator:
         import jax
 
@@ -28,4 +35,4 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
             jax.distributed.initialize(flags.coordinator, flags.num_processes, flags.process_id)
     from depth_motion.training.loop import train
 
-    train(config, flags.workdir or settings.default_workdir(flags.config), flags.started)
+    train(config, workdir, flags.started)

@@ -12,6 +12,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from depth_motion.errors import UserError, explaining
+from depth_motion.settings import WEIGHTS_SUFFIX
 
 Params = dict[str, Any]
 
@@ -154,7 +155,7 @@ def _torch_name(*path: str) -> str:
 
 def locate(source: str) -> Path:
     """The file itself, or the hub's file of that model, downloaded once."""
-    if source.endswith(".safetensors"):
+    if source.endswith(WEIGHTS_SUFFIX):
         return Path(source).expanduser()
     from huggingface_hub import hf_hub_download
 
