@@ -21,6 +21,9 @@ Pixels = Any  # A NumPy or a JAX array.
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 MAX_PIXELS = 80_000_000
 
+# Left to load its formats on demand, Pillow can miss one that another thread has just loaded.
+Image.init()
+
 
 def read_image(path: Path) -> Rgb:
     """Reads any ordinary picture upright: grey, palette, with alpha or 16 bits."""
