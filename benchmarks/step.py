@@ -33,7 +33,8 @@ def matrix_rate(config: ConfigDict) -> float:
     """The FLOP/s of one large matrix product in the networks' dtype."""
     side = 2048 if jax.default_backend() == "cpu" else 8192
     matrix = jax.random.normal(jax.random.key(0), (side, side), compute_dtype(config.model.dtype))
-    return 2 * side**3 / seconds_per_call(partial(jax.jit(jnp.matmul), matrix, matrix), 0.3)[1]
+    product = jax.jit(partial(jnp.matmul, preferred_element_type=jnp.float32))
+    return 2 * side**3 / seconds_per_call(partial(product, matrix, matrix), 0.3)[1]
 
 
 def random_batch(method: Method, size: int) -> Batch:

@@ -7,7 +7,7 @@ from safetensors.numpy import load_file, save_file
 
 from depth_motion import UserError, methods
 from depth_motion.methods import batch_norm
-from depth_motion.models import encoders, pretrained
+from depth_motion.models import dinov2, encoders, pretrained
 from depth_motion.models.deep3d import Trunk
 from depth_motion.models.intrinsics import Intrinsics
 from depth_motion.models.layers import RandomizedLayerNorm, standardise_imagenet
@@ -89,6 +89,31 @@ def test_imported_encoders_give_the_publishers_activations(kind):
         actual = jax.jit(encoder.apply)({"params": params}, PATTERN)[-1][0, ..., :32]
     expected = np.load(Path(__file__).parent / "data/publisher_activations.npz")[kind]
     np.testing.assert_allclose(actual, expected, atol=1e-3 * abs(expected).max())
+
+
+def test_attention_and_its_gradient_equal_the_librarys():
+    def library(qkv):
+        return jax.nn.dot_product_attention(*jax.numpy.unstack(qkv, axis=2)).reshape(2, 7, 12)
+
+    rng = np.random.default_rng(0)
+    qkv, cotangent = (np.float32(rng.normal(size=size)) for size in ((2, 7, 3, 3, 4), (2, 7, 12)))
+    qkv[1, :, 0] *= 100  # Scores whose exponentials overflow.
+    with jax.default_matmul_precision("highest"):
+        ours, our_gradient = jax.vjp(lambda x: dinov2.attend(x, np.float32), qkv)
+        expected, gradient = jax.vjp(library, qkv)
+        np.testing.assert_allclose(ours, expected, atol=1e-4)
+        np.testing.assert_allclose(our_gradient(cotangent), gradient(cotangent), atol=1e-3)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_dinov2_in_bfloat16_is_near_float32(monkeypatch, backend):
+    exact, shapes = encoder_and_shapes("dinov2", layers=(3,))
+    variables = {"params": encoders.import_encoder("dinov2", str(weights_file("dinov2")), shapes)}
+    (expected,) = jax.jit(exact.apply)(variables, PATTERN)
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    (actual,) = jax.jit(exact.clone(dtype=jax.numpy.bfloat16).apply)(variables, PATTERN)
+    assert actual.dtype == jax.numpy.bfloat16
+    assert 0 < abs(actual - expected).mean() < 0.03 * abs(expected).mean()
 
 
 def test_resnet_50_with_batch_norm_and_vgg_give_the_publishers_activations():

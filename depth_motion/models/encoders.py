@@ -47,7 +47,7 @@ class Encoder(nn.Module):
         if self.kind == "dinov2":
             rows, columns = (round(side / self.pixels_per_token) for side in images.shape[1:3])
             x = resize(x, (rows * dinov2.PATCH, columns * dinov2.PATCH))
-            return dinov2.DinoV2(self.layers, self.width or 384, name="net")(x.astype(self.dtype))
+            return dinov2.DinoV2(self.layers, self.width or 384, self.dtype, name="net")(x)
         if self.kind == "resnet18":
             widths = [(self.width or 64) << stage for stage in range(3)]
             return ResNet(widths, name="net")(x.astype(self.dtype))[1:]
