@@ -41,7 +41,7 @@ def errors(
 ) -> Float[Array, "sides n h-2 w-2"]:
     """The error of each neighbour, warped onto its frame."""
 
-    def one_side(neighbour: Array, rotation: Array, translation: Array) -> Array:
+    def one_side(neighbour: Array, depth: Array, rotation: Array, translation: Array) -> Array:
         warp = warp_pixels(depth, rotation, translation, views.intrinsics)
 
         # Whole planes vectorise; three interleaved channels do not. Under `vmap`, the gradient
@@ -50,7 +50,9 @@ def errors(
         first, *rest = (photometric_error(a, sample_bilinear(b, warp.x, warp.y)) for a, b in planes)
         return sum(rest, first) / neighbour.shape[-1]
 
-    return jax.vmap(one_side)(views.neighbours, rotations, translations)
+    # Left to `vmap`, the gradient would sum over the sides for each of X, Y and Z, not once.
+    depths = jnp.broadcast_to(depth, (len(rotations), *depth.shape))
+    return jax.vmap(one_side)(views.neighbours, depths, rotations, translations)
 
 
 def best_side(
