@@ -22,7 +22,7 @@ from benchmarks import (
     random_predictor,
     seconds_per_call,
 )
-from depth_motion import methods
+from depth_motion import heap, methods
 from depth_motion.methods.contract import Batch, Method, compute_dtype
 from depth_motion.training import parallel
 from depth_motion.training.starting import initial_params
@@ -64,7 +64,9 @@ def report_training(method: Method, config: ConfigDict) -> None:
         state, scalars, _ = update(state, encoded, progress)
         return scalars
 
-    step_first, step_seconds = seconds_per_call(step, 2.0)
+    step_first, _ = seconds_per_call(step, 0)
+    with heap.holes_filled():
+        _, step_seconds = seconds_per_call(step, 2.0)
     echo = config.data.echo
     seconds = step_seconds + encode_seconds / echo
     device_count = len(jax.tree.leaves(encoded)[0])

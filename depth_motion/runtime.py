@@ -1,8 +1,6 @@
 """Process-wide settings of JAX, the allocator and the libraries' logs."""
 
-import ctypes
 import os
-import platform
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -11,12 +9,12 @@ from typing import Any
 
 from absl import logging
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
+from depth_motion import heap
 
 
 def prepare() -> None:
     """Call before the first JAX computation; later it does no harm, but less good."""
-    _keep_freed_memory()
+    heap.keep_freed_memory()
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
@@ -39,16 +37,3 @@ def _report_unless_late(report: Callable[[Any], Any], failure: Any) -> None:
     """Once one array of a checkpoint fails, each of the others finds nobody waiting for it."""
     if str(failure.exc_value) != "Event loop is closed":
         report(failure)
-
-
-def _keep_freed_memory() -> None:
-    """XLA's CPU backend allocates its scratch space anew for every call.
-
-    By default glibc hands such large blocks back to the kernel, and faulting their pages in
-    again can take as long as the arithmetic.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, -1)
-        mallopt(_M_ARENA_MAX, 1)  # Only the main arena can hold blocks over 64 MiB.

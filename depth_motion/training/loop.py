@@ -12,7 +12,7 @@ import numpy as np
 from absl import logging
 from ml_collections import ConfigDict
 
-from depth_motion import methods, runtime, settings
+from depth_motion import heap, methods, runtime, settings
 from depth_motion.data import datasets, pipeline
 from depth_motion.errors import UserError
 from depth_motion.evaluation.evaluator import evaluate
@@ -86,28 +86,30 @@ def _run(
     logs, saves = Every(config.train.log_seconds), Every(config.train.checkpoint_seconds)
     pending, skipped = [], 0
     progress, stop = parallel.agree(clock.progress(step), False)
-    while progress < 1 and not stop:
-        batch, waited = next(batches)
-        state, scalars, snapshots = update(state, batch, np.float32(progress))
-        step += 1
-        if step == first + 1:
-            clock.start_schedule()
-        progress, stop = parallel.agree(clock.progress(step), terminated())
-        must_save = saves.due() or progress >= 1 or stop
-        # Reading scalars one step late lets the host queue the next step while this one runs.
-        pending.append((step, scalars | {"input_wait": waited}))
-        while len(pending) > (0 if must_save else 1):
-            number, values = jax.device_get(pending.pop(0))
-            skipped = guards.count_skipped(skipped, number, bool(values["skipped"]))
-            if not skipped:
-                reporter.add(values, progress)
-        if logs.due() or must_save:
-            reporter.flush(step)
-            if progress < 1 and (problem := _collapse(method, config, state)):
-                logging.warning("Step %d: %s", step, problem)
-        if must_save:
-            save(state, progress >= 1)
-            reporter.show(step, method.draw(parallel.first_snapshot(snapshots)))
+    with contextlib.ExitStack() as until_the_end:
+        while progress < 1 and not stop:
+            batch, waited = next(batches)
+            state, scalars, snapshots = update(state, batch, np.float32(progress))
+            step += 1
+            if step == first + 1:
+                until_the_end.enter_context(heap.holes_filled())
+                clock.start_schedule()
+            progress, stop = parallel.agree(clock.progress(step), terminated())
+            must_save = saves.due() or progress >= 1 or stop
+            # Reading scalars one step late lets the host queue the next step while this one runs.
+            pending.append((step, scalars | {"input_wait": waited}))
+            while len(pending) > (0 if must_save else 1):
+                number, values = jax.device_get(pending.pop(0))
+                skipped = guards.count_skipped(skipped, number, bool(values["skipped"]))
+                if not skipped:
+                    reporter.add(values, progress)
+            if logs.due() or must_save:
+                reporter.flush(step)
+                if progress < 1 and (problem := _collapse(method, config, state)):
+                    logging.warning("Step %d: %s", step, problem)
+            if must_save:
+                save(state, progress >= 1)
+                reporter.show(step, method.draw(parallel.first_snapshot(snapshots)))
     return state, progress >= 1
 
 
