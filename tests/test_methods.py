@@ -113,6 +113,17 @@ def test_the_papers_samples_are_independent_and_masks_confine_motion():
     assert moving[9:21, 9:31].sum() == moving.sum() > 0
 
 
+@pytest.mark.parametrize(("log_unit", "push"), [(-2.5, -1), (-1.5, 0), (0, 0), (1.5, 0), (2.5, 1)])
+def test_relative_depth_is_free_in_scale_until_the_head_nears_saturation(log_unit, push):
+    metres = tiny().metres
+
+    def penalty(log_unit):
+        structure = Structure(None, 10 * jax.numpy.exp(log_unit), None, None)
+        return scale_terms(Clip(None, None, None, structure, None, None), {}, None, metres)["scale"]
+
+    assert jax.grad(penalty)(np.float32(log_unit)) == pytest.approx(push, abs=1e-5)
+
+
 def test_the_recipes_gradients_are_finite_on_black_frames_that_do_not_move():
     method = methods.build(
         tiny({"metres.source": "camera_height", "model.intrinsics": "per_video"})

@@ -32,8 +32,7 @@ def batch_loss(networks: Networks, batch: Batch, progress: Scalar) -> Loss:
     if config.model.object_motion:
         residuals, terms = object_motion_terms(networks, clip, ground, progress)
     terms |= _depth_terms(clip, ground, residuals, settings, progress)
-    if config.metres.source != "none":
-        terms |= scale_terms(clip, batch, ground, config.metres)
+    terms |= scale_terms(clip, batch, ground, config.metres)
 
     warp, inverse_depth = clip.warp_to_opposite(2, residuals[0]), clip.structure.inverse_depth
     diagnostics = common.diagnostics(1 / inverse_depth, warp, clip.intrinsics)

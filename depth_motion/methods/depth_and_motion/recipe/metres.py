@@ -1,4 +1,4 @@
-"""Depth in metres, from one known length: a baseline, a speed or a height."""
+"""Depth's scale: in metres, if a baseline, a speed or a height is known."""
 
 import jax.numpy as jnp
 from jax.lax import stop_gradient
@@ -10,15 +10,21 @@ from depth_motion.losses import reprojection
 from depth_motion.methods.contract import Batch, to_float
 from depth_motion.methods.depth_and_motion.common import twice, unpair
 from depth_motion.methods.depth_and_motion.recipe.clip import Clip
+from depth_motion.models.heads import TYPICAL_DEPTH
 from depth_motion.ops import safe
 from depth_motion.ops.resize import average_pool
 
 _MIN_TRAVEL = 0.1  # Metres between frames, under which speed says little about scale.
+_FREE_LOG_RANGE = 2.0  # About TYPICAL_DEPTH. The depth head saturates at 3.
 
 
 def scale_terms(clip: Clip, batch: Batch, ground: Ground, metres: ConfigDict) -> dict[str, Scalar]:
-    """Teaches the length of each frame's unit from one known length."""
+    """Teaches the length of each frame's unit from one known length, or keeps it within bounds."""
     unit = clip.structure.unit
+    if metres.source == "none":
+        # No other term sees the unit. If it drifts to the head's limit, depth is flat for good.
+        excess = jnp.abs(jnp.log(unit / TYPICAL_DEPTH)) - _FREE_LOG_RANGE
+        return {"scale": jnp.maximum(excess, 0).mean()}
     if metres.source == "stereo":
         return {"stereo": _stereo_error(clip, batch)}
     if metres.source == "speed":
