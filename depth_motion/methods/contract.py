@@ -69,7 +69,7 @@ class Method(Model):
 
 
 def compute_dtype(name: str) -> DTypeLike:
-    """The networks' dtype for `config.model.dtype`. A CPU gains nothing from bfloat16."""
+    """The networks' dtype for `config.model.dtype`. Most CPUs gain nothing from bfloat16."""
     auto = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
     dtypes = {"auto": auto, "float32": jnp.float32, "bfloat16": jnp.bfloat16}
     return choose(dtypes, name, "model.dtype")
