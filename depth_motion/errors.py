@@ -2,10 +2,6 @@
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping
-from typing import TypeVar
-
-K = TypeVar("K")
-T = TypeVar("T")
 
 NO_CHECKPOINT = "{} holds no checkpoint. Pass the --workdir of a training run."
 
@@ -26,7 +22,7 @@ def explaining(message: str) -> Iterator[None]:
         raise UserError(message.replace("{cause}", cause)) from error
 
 
-def one_of(options: Collection[K], value: K, setting: str) -> K:
+def one_of[K](options: Collection[K], value: K, setting: str) -> K:
     """The value of a config setting, if it is among the options."""
     if value not in options:
         listed = ", ".join(map(str, options))
@@ -34,6 +30,6 @@ def one_of(options: Collection[K], value: K, setting: str) -> K:
     return value
 
 
-def choose(options: Mapping[str, T], name: str, setting: str) -> T:
+def choose[T](options: Mapping[str, T], name: str, setting: str) -> T:
     """Looks up the value of a config setting in a table."""
     return options[one_of(options, name, setting)]

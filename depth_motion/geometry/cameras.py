@@ -1,6 +1,7 @@
-"""Pinhole cameras. Intrinsics are (fx, fy, cx, cy) in pixels, with integer pixel centres."""
+"""Pinhole cameras. Intrinsics are (fx, fy, cx, cy) in pixels, with integer pixel centres.
 
-from typing import TypeVar
+They lie along the last axis of an array, on a device or on the host.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,10 +9,8 @@ from jaxtyping import Array, Float
 
 from depth_motion.ops.resize import Size
 
-Intrinsics = TypeVar("Intrinsics", Array, np.ndarray)  # [..., 4], on a device or on the host
 
-
-def resize_intrinsics(intrinsics: Intrinsics, old: Size, new: Size) -> Intrinsics:
+def resize_intrinsics[A: (Array, np.ndarray)](intrinsics: A, old: Size, new: Size) -> A:
     """The same camera after its image is resized."""
     scale = np.array([new[1] / old[1], new[0] / old[0]] * 2, np.float32)
     # Resizing fixes the image's corner, which lies half a pixel before the first centre.
@@ -19,13 +18,13 @@ def resize_intrinsics(intrinsics: Intrinsics, old: Size, new: Size) -> Intrinsic
     return (intrinsics + corner) * scale - corner
 
 
-def flip_intrinsics(intrinsics: Intrinsics, width: int) -> Intrinsics:
+def flip_intrinsics[A: (Array, np.ndarray)](intrinsics: A, width: int) -> A:
     """The camera that sees the mirrored world in the mirrored image."""
     sign = np.array([1, 1, -1, 1], np.float32)
     return intrinsics * sign + np.array([0, 0, width - 1, 0], np.float32)
 
 
-def pixel_rays(intrinsics: Intrinsics, size: Size) -> tuple[Intrinsics, Intrinsics]:
+def pixel_rays[A: (Array, np.ndarray)](intrinsics: A, size: Size) -> tuple[A, A]:
     """From [n, 4]: the x [n, 1, w] and y [n, h, 1] of what each pixel sees at depth 1."""
     fx, fy, cx, cy = _per_image(intrinsics)
     rows, columns = (intrinsics.__array_namespace__().arange(side) for side in size)
@@ -44,7 +43,7 @@ def project(
     return fx * x / z + cx, fy * y / z + cy
 
 
-def _per_image(intrinsics: Intrinsics) -> list[Intrinsics]:
+def _per_image[A: (Array, np.ndarray)](intrinsics: A) -> list[A]:
     return [intrinsics[:, i, None, None] for i in range(4)]
 
 

@@ -132,7 +132,7 @@ def nearness_from_depth(depth: Map) -> Map:
     depth = transforms.nearest(depth, (max(round(shrink * height), 1), round(shrink * width)))
     known = np.isfinite(depth) & (depth > 0)
     inverse = np.divide(1, depth, out=np.zeros(depth.shape, np.float32), where=known)
-    return np.asarray(fill_from_background(inverse, known))
+    return np.asarray(fill_from_background(*jax.device_put((inverse, known))))
 
 
 def to_3d(image: Picture, depth: Predictor | Map, kind: str = "anaglyph", **controls: Any) -> Rgb:

@@ -15,7 +15,7 @@ def view_errors(predicted: Rgb, true: Rgb, source: Rgb) -> dict[str, float]:
     difference = cv2.absdiff(predicted, true).astype(np.float32)
     scores = {
         "mae": difference.mean(),
-        "psnr": 10 * np.log10(255**2 / max(np.square(difference).mean(), 1e-6)),
+        "psnr": 10 * np.log10(255**2 / max(float(np.square(difference).mean()), 1e-6)),
         "ssim": _mean_ssim(predicted, true),
         "sharpness": _detail(predicted) / max(_detail(source), 1e-6),
     }
@@ -29,4 +29,4 @@ def _mean_ssim(a: UInt8[Array, "h w 3"], b: UInt8[Array, "h w 3"]) -> Scalar:
 
 
 def _detail(image: Rgb) -> float:
-    return cv2.absdiff(image[:, 1:], image[:, :-1]).mean()
+    return float(cv2.absdiff(image[:, 1:], image[:, :-1]).mean())

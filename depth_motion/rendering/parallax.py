@@ -30,7 +30,8 @@ def fit_shifts(lefts: Views, rights: Views) -> tuple[int, Int[np.ndarray, " h"]]
         padded = np.pad(left, ((0, 0), (pad, pad), (0, 0)), mode="edge")
         for index, start in enumerate(pad + candidates):
             difference = cv2.absdiff(padded[:, start : start + width], right).reshape(height, -1)
-            errors[index] += cv2.reduce(difference, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[:, 0]
+            sums = cv2.reduce(difference, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)
+            errors[index] += sums[:, 0].astype(np.int64)
     return int(candidates[errors.sum(1).argmin()]), candidates[errors.argmin(0)]
 
 

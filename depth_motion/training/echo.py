@@ -7,11 +7,8 @@ augmentation stays fresh, and which batch a step gets depends only on the seed a
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 def batch_number(step: int, echo: int, pool: int, seed: int) -> int:
@@ -22,7 +19,7 @@ def batch_number(step: int, echo: int, pool: int, seed: int) -> int:
     return newest - int(np.random.default_rng([seed, step]).integers(min(pool, newest + 1)))
 
 
-def echoed(
+def echoed[T](
     stream_from: Callable[[int], Iterator[T]], first_step: int, echo: int, pool: int, seed: int
 ) -> Iterator[T]:
     """Yields each step's batch. A resumed run starts by encoding its pool again."""
