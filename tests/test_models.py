@@ -110,7 +110,8 @@ def test_dinov2_in_bfloat16_is_near_float32(monkeypatch, backend):
     exact, shapes = encoder_and_shapes("dinov2", layers=(3,))
     variables = {"params": encoders.import_encoder("dinov2", str(weights_file("dinov2")), shapes)}
     (expected,) = jax.jit(exact.apply)(variables, PATTERN)
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    if backend == "gpu":
+        monkeypatch.setattr(jax.lax, "platform_dependent", lambda *x, cpu, default: default(*x))
     (actual,) = jax.jit(exact.clone(dtype=jax.numpy.bfloat16).apply)(variables, PATTERN)
     assert actual.dtype == jax.numpy.bfloat16
     assert 0 < abs(actual - expected).mean() < 0.03 * abs(expected).mean()

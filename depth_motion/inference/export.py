@@ -15,6 +15,7 @@ from depth_motion.inference import padding
 from depth_motion.inference.predictor import Predictor
 from depth_motion.io import files, images
 from depth_motion.methods.contract import Batch, batch_of_one
+from depth_motion.ops.banded import apply_band
 from depth_motion.ops.resize import Size, resize
 from depth_motion.rendering import selection
 from depth_motion.rendering.dibr import Rgb
@@ -111,8 +112,7 @@ def _resized(image: Rgb, size: Size) -> Rgb:
     for axis, length in enumerate(size):
         identity = np.eye(image.shape[axis], dtype=np.float32)
         weights = transforms.resize_image(identity, (len(identity), length))
-        values = jnp.tensordot(values, weights, (axis, 0), precision="highest")
-        values = jnp.moveaxis(values, -1, axis)
+        values = apply_band(values, weights, axis)
     return jnp.rint(values).astype(jnp.uint8)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -9,38 +10,40 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from depth_motion.ops import products
 from depth_motion.ops.conv import Maps, space_to_depth
 from depth_motion.ops.resize import resize
+from depth_motion.ops.stack import through_layers
 
 PATCH = 14
 _TRAINED_GRID = 37  # Patches along each side of the images that the position table was made for.
 _HEAD_WIDTH = 64
 Tokens = Float[Array, "n tokens width"]
+Dense = partial(nn.Dense, dot_general=products.dot_general)
 
 
 def attend(qkv: Float[Array, "n tokens 3 heads c"], dtype: DTypeLike) -> Tokens:
     """Softmax attention, from products of `dtype`. Dividing last saves a pass over the scores."""
     queries, keys, values = qkv.astype(dtype).transpose(2, 0, 3, 1, 4)
-    scores = jnp.einsum("nhic,nhjc->nhij", queries, keys, preferred_element_type=jnp.float32)
+    scores = products.matmul(queries, keys.mT)
     scores /= qkv.shape[-1] ** 0.5
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
-    mixed = jnp.matmul(weights.astype(dtype), values, preferred_element_type=qkv.dtype)
-    mixed /= weights.sum(-1, keepdims=True).astype(qkv.dtype)
+    mixed = products.matmul(weights.astype(dtype), values)
+    mixed /= weights.sum(-1, keepdims=True)
     return mixed.swapaxes(1, 2).reshape(*qkv.shape[:2], -1)
 
 
 class Block(nn.Module):
     """Self-attention and an MLP, each behind a layer norm and scaled per channel."""
 
-    dtype: DTypeLike  # Of what the products multiply. All else has the tokens' dtype.
+    dtype: DTypeLike  # Of what the products multiply. All else is float32.
 
     @nn.compact
-    def __call__(self, x: Tokens) -> tuple[Tokens, Tokens]:
+    def __call__(self, x: Tokens) -> Tokens:
         n, count, width = x.shape
-        product = partial(jax.lax.dot_general, preferred_element_type=x.dtype)
 
         def dense(y: Array, features: int, name: str) -> Array:
-            layer = nn.Dense(features, dtype=self.dtype, dot_general=product, name=name)
+            layer = Dense(features, dtype=self.dtype, name=name)
             return layer(y.reshape(n * count, -1)).reshape(n, count, features)
 
         def normalised(name: str) -> Tokens:
@@ -52,8 +55,7 @@ class Block(nn.Module):
         heads = dense(normalised("norm1"), 3 * width, "qkv").reshape(n, count, 3, -1, _HEAD_WIDTH)
         x += gain("gain1") * dense(attend(heads, self.dtype), width, "projection")
         hidden = nn.gelu(dense(normalised("norm2"), 4 * width, "fc1"), approximate=False)
-        x += gain("gain2") * dense(hidden, width, "fc2")
-        return x, x
+        return x + gain("gain2") * dense(hidden, width, "fc2")
 
 
 class DinoV2(nn.Module):
@@ -65,11 +67,9 @@ class DinoV2(nn.Module):
 
     @nn.compact
     def __call__(self, images: Maps) -> list[Maps]:
-        on_cpu = jax.default_backend() == "cpu"
-        # XLA uses a CPU's bfloat16 instructions only for products whose result is float32.
-        patches = space_to_depth(images.astype(jnp.float32 if on_cpu else self.dtype), PATCH)
+        patches = space_to_depth(images, PATCH)
         n, rows, columns, _ = patches.shape
-        x = nn.Dense(self.width, dtype=patches.dtype, name="embedding")(patches)
+        x = Dense(self.width, dtype=self.dtype, name="embedding")(patches)
 
         small = nn.initializers.normal(0.02)
         table = self.param("positions", small, (1, _TRAINED_GRID, _TRAINED_GRID, self.width))
@@ -78,15 +78,17 @@ class DinoV2(nn.Module):
         class_tokens = jnp.broadcast_to(class_token, (n, 1, self.width))
         x = jnp.concatenate([class_tokens, x.reshape(n, -1, self.width)], 1)
 
-        # A CPU compiles one block instead of twelve; a GPU wants them unrolled into one graph.
-        stack = nn.scan(
-            Block,
-            variable_axes={"params": 0},
-            split_rngs={"params": True},
-            length=max(self.layers),
-            unroll=1 if on_cpu else max(self.layers),
-        )
-        _, outputs = stack(self.dtype, name="blocks")(x)
-        final_norm = nn.LayerNorm(epsilon=1e-6, dtype=x.dtype, name="norm")
-        chosen = [final_norm(outputs[layer - 1, :, 1:]) for layer in self.layers]
-        return [jnp.concatenate(chosen, -1).reshape(n, rows, columns, -1).astype(self.dtype)]
+        block, depth = Block(self.dtype, parent=None), max(self.layers)
+        if self.is_initializing():
+            keys = jax.random.split(self.make_rng("params"), depth)
+            self.put_variable(
+                "params", "blocks", jax.vmap(block.init, (0, None))(keys, x)["params"]
+            )
+
+        def run(params: Any, x: Tokens) -> Tokens:
+            return block.bind({"params": params})(x)
+
+        chosen = through_layers(run, self.get_variable("params", "blocks"), x, self.layers)
+        final_norm = nn.LayerNorm(epsilon=1e-6, name="norm")
+        joined = jnp.concatenate([final_norm(tokens[:, 1:]) for tokens in chosen], -1)
+        return [joined.reshape(n, rows, columns, -1).astype(self.dtype)]

@@ -62,8 +62,17 @@ def depth_to_space(x: Maps, block: int) -> Maps:
 
 def padded_conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int = 1) -> Maps:
     """`conv2d` with the zeros before and after the rows and the columns spelled out."""
-    if jax.default_backend() != "cpu":
-        return _lax_conv(x, kernel, stride, pads, dilation)
+    return _on_any_platform(x, kernel, stride, tuple(map(tuple, pads)), dilation)
+
+
+@partial(jax.jit, static_argnums=(2, 3, 4), inline=True)  # Traced once for each shape.
+def _on_any_platform(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int) -> Maps:
+    forms = _cpu_conv, _lax_conv
+    cpu, plain = (partial(form, stride=stride, pads=pads, dilation=dilation) for form in forms)
+    return lax.platform_dependent(x, kernel, cpu=cpu, default=plain)
+
+
+def _cpu_conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int) -> Maps:
     rows = (x.shape[1] + sum(pads[0]) - dilation * (kernel.shape[0] - 1) - 1) // stride + 1
     if stride == 1 and kernel.shape[:2] != (1, 1) and rows > _MAX_ROWS_FOR_MATMUL:
         return _unstrided_conv(x, kernel, tuple(pads), dilation)

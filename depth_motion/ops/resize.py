@@ -7,6 +7,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from depth_motion.ops.banded import apply_band
+
 Size = tuple[int, ...]  # (height, width), typed loosely so that a slice of a shape fits.
 Extent = Float[Array | np.ndarray, "2"] | None
 
@@ -24,8 +26,7 @@ def resize(
     for axis, length in enumerate(size, start=1):
         if x.shape[axis] != length:
             weights = _interpolation_matrix(x.shape[axis], length, method, align_corners)
-            x = jnp.tensordot(x, weights.astype(x.dtype), (axis, 0), precision="highest")
-            x = jnp.moveaxis(x, -1, axis)
+            x = apply_band(x, weights, axis)
     return x
 
 
@@ -44,10 +45,25 @@ def stretch(
 
     rows, columns = positions(0), positions(1)
     if filled is not None or x.shape[2] != size[1]:
-        weights = jnp.maximum(1 - jnp.abs(jnp.arange(x.shape[2])[:, None] - columns), 0)
-        x = jnp.matmul(x, weights, precision="highest")
-    upper, lower = (x[:, whole.astype(jnp.int32)] for whole in (jnp.floor(rows), jnp.ceil(rows)))
-    return upper + (rows % 1)[:, None] * (lower - upper)
+        x = lax.platform_dependent(x, columns, cpu=_columns_by_product, default=_columns_by_gathers)
+    return _rows_by_gathers(x, rows)
+
+
+def _rows_by_gathers(x: Float[Array, "n old w"], at: Float[Array, " h"]) -> Float[Array, "n h w"]:
+    upper, lower = (x[:, whole.astype(jnp.int32)] for whole in (jnp.floor(at), jnp.ceil(at)))
+    return upper + (at % 1)[:, None] * (lower - upper)
+
+
+def _columns_by_gathers(
+    x: Float[Array, "n h old"], at: Float[Array, " w"]
+) -> Float[Array, "n h w"]:
+    return _rows_by_gathers(x.mT, at).mT
+
+
+def _columns_by_product(
+    x: Float[Array, "n h old"], at: Float[Array, " w"]
+) -> Float[Array, "n h w"]:
+    return x @ jnp.maximum(1 - jnp.abs(jnp.arange(x.shape[2])[:, None] - at), 0)
 
 
 def average_pool(x: Float[Array, "n h w *c"], factor: int) -> Float[Array, "n low_h low_w *c"]:

@@ -16,6 +16,7 @@ from depth_motion.losses import matching
 from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, compute_dtype
 from depth_motion.methods.stereo_matching import common
 from depth_motion.models.matcher import Decision, Features, Tower
+from depth_motion.ops import products
 from depth_motion.stereo import chain, costs
 from depth_motion.stereo.costs import Grey, Volume
 from depth_motion.stereo.refinement import Disparity, Mask
@@ -106,7 +107,7 @@ def _whole_rows(network: Network, batch: Batch, settings: ConfigDict) -> tuple[S
     strips = batch["patches"]
     features = network.tower(strips.reshape(-1, *strips.shape[2:]))
     left, right = jnp.unstack(features.reshape(*strips.shape, -1), axis=1)
-    cosines = jnp.einsum("nhic,nhjc->nhij", left, right, preferred_element_type=jnp.float32)
+    cosines = products.matmul(left, right.mT)
     value = matching.row_softmax(cosines / settings.temperature, batch["column"], batch["known"])
     return value, jnp.exp(-value)
 
