@@ -1,12 +1,18 @@
 """Every setting with its default. The other configs are short overrides of these."""
 
+from typing import Any
+
 from ml_collections import ConfigDict
+
+from depth_motion import sizes
 
 
 def common() -> ConfigDict:
     """What the trainer, the evaluator and the data pipeline read, whatever the method."""
     config = ConfigDict()
     config.seed = 0
+    config.size = ""  # Of a default recipe: cpu, gpu, or auto to let the devices decide.
+    config.num_devices = 0  # That a default recipe's batch is made for. With 0, all that there are.
     config.init_from = ""  # A workdir whose weights to start from.
 
     config.data = data = ConfigDict()
@@ -14,13 +20,18 @@ def common() -> ConfigDict:
     data.root = ""  # The dataset as shipped. By default, CACHE_DIR/downloads/manual/NAME.
     data.cache_dir = ""  # For prepared data. By default, $TFDS_DATA_DIR or ~/tensorflow_datasets.
     data.splits_dir = ""  # Published split lists. By default they are downloaded when needed.
+    data.kitti_split = "auto"  # Or eigen_zhou, eigen, all. docs/data.md explains them.
+    data.resolution = "quarter"  # At which Middlebury is scored. Or half, full.
     data.echo = 1  # Steps for each freshly encoded batch.
     data.echo_pool = 64  # Recent batches that the steps between draw from.
 
     config.train = train = ConfigDict()
-    train.num_steps = 20_000
-    train.minutes = 0.0  # If set, this is the length instead.
+    # The length is the first of these three that is set.
+    train.minutes, train.num_steps, train.epochs = 0.0, 0, 0.0
+    sizes.steps_unless_epochs(config, 20_000)
+    train.min_steps = 0  # Lengthens a recipe's own epochs on a small dataset.
     train.batch_size = 2  # Examples in a step, over all devices and hosts.
+    train.assisted_steps = 0  # Of the paper's motion network; docs/method.md explains them.
     train.accumulate = 1  # Parts in which each device works through its share, to save memory.
     train.optimiser = "adamw"  # Or sgd.
     train.learning_rate = 2e-3
@@ -40,7 +51,7 @@ def common() -> ConfigDict:
 
     config.eval = ConfigDict()
     config.eval.protocol = "kitti_eigen"  # docs/evaluation.md lists the protocols.
-    config.eval.split = "test"  # Or train.
+    config.eval.split = "test"  # Or train, or val where there is one.
     config.eval.batch_size = 4
     return config
 
@@ -116,6 +127,35 @@ def recipe() -> ConfigDict:
     return config
 
 
+def fine_tuning() -> dict[str, Any]:
+    """The `:gpu` size trains the encoder too, so every batch is fresh."""
+    return {
+        "data.echo": 1,
+        "model.encoder.frozen": False,
+        "train.learning_rate": 1e-3,
+        "train.encoder_rate_factor": 0.01,
+        "train.checkpoint_seconds": 300.0,
+    }
+
+
+def sized(
+    config: ConfigDict, size: str, gpu_image: tuple[int, int], min_steps: int = 20_000
+) -> ConfigDict:
+    """Adds the `:cpu` and `:gpu` sizes to `recipe`."""
+    sizes.add_sizes(config, size, batch_size=(2, 8), epochs=(1, 20), min_steps=(min_steps, 3_000))
+    larger = {
+        "data.height": gpu_image[0],
+        "data.width": gpu_image[1],
+        "data.colour_jitter": 0.3,
+        "model.width": 64,
+        "model.output_stride": 2,
+        "model.encoder.layers": (5, 9, 12),
+        "loss.scales": tuple(sorted({*config.loss.scales, 4})),
+    }
+    sizes.on_gpu(config, fine_tuning() | larger)
+    return config
+
+
 def paper() -> ConfigDict:
     """Li et al. 2020, with the settings of the released code."""
     config = _from_video()
@@ -123,10 +163,12 @@ def paper() -> ConfigDict:
     config.data.max_zoom = 1.15
 
     train = config.train
-    train.num_steps, train.batch_size = 1_000_000, 16
+    sizes.steps_unless_epochs(config, 1_000_000)
+    train.batch_size = 16
     train.learning_rate, train.schedule, train.warm_up = 2e-4, "constant", 0.0
     train.adam_b2, train.weight_decay, train.max_gradient_norm = 0.999, 0.0, 10.0
     train.collapse_grace_steps = 5_000
+    train.assisted_steps = 20_000
     train.checkpoint_seconds = 600.0
 
     config.model = model = ConfigDict()

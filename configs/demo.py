@@ -5,6 +5,7 @@ python run_train.py --config=configs/demo.py
 
 from ml_collections import ConfigDict
 
+from depth_motion import sizes
 from depth_motion.configs import base
 
 
@@ -15,5 +16,6 @@ def get_config() -> ConfigDict:
     config.model.encoder.kind, config.model.encoder.frozen = "small", False
     config.loss.weights.upright, config.loss.weights.depth_consistency = 0.15, 0.0
     config.loss.evidence_margin, config.loss.moving_weight = 0.003, 8.0  # Renders have no noise.
-    config.train.num_steps, config.train.learning_rate = 1_500, 3e-3
+    config.train.learning_rate = 3e-3
+    sizes.steps_unless_epochs(config, 1_500)
     return config

@@ -2,6 +2,7 @@
 
 from ml_collections import ConfigDict
 
+from depth_motion import sizes
 from depth_motion.configs import base
 
 # docs/stereo.md explains them. None leaves a constant as the preset has it.
@@ -49,8 +50,14 @@ def recipe(preset: str) -> ConfigDict:
     loss.margin = 0.2
     loss.offsets = (1.0, 4.0, 10.0)  # A true match's largest; a false one's least and largest.
 
-    config.train.num_steps, config.train.batch_size = 4_000, 4
     config.train.learning_rate = 4e-3
+    return config
+
+
+def sized(config: ConfigDict, size: str, min_steps: int) -> ConfigDict:
+    """Adds the `:cpu` and `:gpu` sizes. The network stays, since the presets are tuned to it."""
+    sizes.add_sizes(config, size, batch_size=(4, 16), epochs=(1, 20), min_steps=(min_steps, 10_000))
+    sizes.on_gpu(config, {"train.checkpoint_seconds": 300.0})
     return config
 
 
@@ -68,8 +75,7 @@ def paper(dataset: str, variant: str) -> ConfigDict:
     if not variant:  # The fast network, with the aggregation of the accurate one on KITTI 2012.
         stereo.arm_length, stereo.arm_threshold, stereo.aggregations_before = 5, 0.13, 2
 
-    # Fourteen passes over the labelled pixels of the whole dataset.
-    train.batch_size, train.num_steps = 64, 2_700_000 if is_kitti else 4_200_000
+    train.batch_size, train.epochs = 64, 14.0  # Passes over the labelled pixels.
     train.optimiser, train.learning_rate = "sgd", 0.003 if accurate else 0.002
     train.schedule, train.tenfold_drops, train.warm_up = "steps", (11 / 14,), 0.0
     train.weight_decay, train.max_gradient_norm, train.checkpoint_seconds = 0.0, 0.0, 600.0

@@ -4,6 +4,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from depth_motion import sizes
 from depth_motion.configs import base
 
 
@@ -41,8 +42,19 @@ def recipe() -> ConfigDict:
     model.encoder = base.encoder()
     model.encoder.layers, model.encoder.pixels_per_token = (6, 9, 12), 14.0
     config.loss.kind, config.loss.gradient_weight = "log", 0.5
-    config.train.num_steps, config.train.batch_size = 6_000, 4
     config.train.learning_rate, config.train.weight_decay = 1e-3, 0.1
+    return config
+
+
+def sized(config: ConfigDict, size: str) -> ConfigDict:
+    """Adds the `:cpu` and `:gpu` sizes to `recipe`."""
+    sizes.add_sizes(config, size, batch_size=(4, 16), epochs=(1, 20), min_steps=(6_000, 3_000))
+    finer = {
+        "model.output_stride": 2,
+        "model.fine_width": 64,
+        "model.encoder.pixels_per_token": 10.0,
+    }
+    sizes.on_gpu(config, base.fine_tuning() | finer)
     return config
 
 
@@ -64,7 +76,7 @@ def paper(variant: str) -> ConfigDict:
     model.upsampler = "subpixel"  # Or unpool, bilinear, transposed.
     model.fused_stages = 2  # 0 to 3.
 
-    train.num_steps, train.batch_size = 240_000, 8  # Forty passes over NYUv2's raw frames.
+    train.epochs, train.batch_size = 40.0, 8
     train.optimiser, train.learning_rate, train.schedule = "sgd", 0.01, "polynomial"
     train.warm_up, train.weight_decay, train.max_gradient_norm = 0.0, 1e-4, 0.0
     train.checkpoint_seconds = 600.0
@@ -78,7 +90,8 @@ def paper(variant: str) -> ConfigDict:
         data.height, data.width, data.crop, data.crop_corner, data.zoom = 96, 128, (), (), 1.2
         train.optimiser, train.learning_rate, train.encoder_rate_factor = "adamw", 3e-3, 0.1
         train.warm_up, train.weight_decay, train.max_gradient_norm = 0.03, 0.05, 1.0
-        train.num_steps, train.checkpoint_seconds = 2_000, 120.0
+        train.checkpoint_seconds = 120.0
+        sizes.steps_unless_epochs(config, 2_000)
     return config
 
 

@@ -13,4 +13,5 @@ def get_config(variant: str = "") -> ConfigDict:
     data = config.data
     data.name, config.eval.protocol = "kitti_raw", "kitti_centre"
     data.height, data.width, data.crop, data.crop_corner = 375, 1242, (228, 912), (136, 154)
+    data.kitti_split = "eigen"  # The paper trains on all frames of the 32 drives.
     return config

@@ -1,4 +1,4 @@
-"""The default recipe on your own video or folder of frames, with intrinsics learned.
+"""The default recipe on your own video or frames, with intrinsics learned. :cpu or :gpu.
 
 python run_train.py --config=configs/video.py --config.data.root=FILE_OR_FOLDER
 """
@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from depth_motion.configs import base
 
 
-def get_config() -> ConfigDict:
+def get_config(size: str = "auto") -> ConfigDict:
     config = base.recipe()
     config.data.name, config.eval.protocol = "footage", ""
     config.data.height, config.data.width = 160, 256
@@ -16,5 +16,4 @@ def get_config() -> ConfigDict:
     config.model.intrinsics = "per_video"
     config.loss.driving = False  # For a dashcam, set it.
     config.loss.scales = (1, 2, 4, 8)  # A hand-held camera can turn far between frames.
-    config.train.num_steps = 3_000
-    return config
+    return base.sized(config, size, gpu_image=(256, 416), min_steps=3_000)

@@ -2,6 +2,7 @@
 
 from ml_collections import ConfigDict
 
+from depth_motion import sizes
 from depth_motion.configs import base
 
 
@@ -30,7 +31,14 @@ def recipe() -> ConfigDict:
     config.model.width = 32
     config.model.encoder = base.encoder()
     config.model.encoder.pixels_per_token = 16.0
-    config.train.num_steps, config.train.batch_size = 1_500, 4
+    return config
+
+
+def sized(config: ConfigDict, size: str) -> ConfigDict:
+    """Adds the `:cpu` and `:gpu` sizes to `recipe`."""
+    sizes.add_sizes(config, size, batch_size=(4, 16), epochs=(1, 20), min_steps=(1_500, 3_000))
+    finer = {"model.width": 64, "model.encoder.pixels_per_token": 10.0}
+    sizes.on_gpu(config, base.fine_tuning() | finer)
     return config
 
 
@@ -49,7 +57,8 @@ def paper(variant: str) -> ConfigDict:
     model.encoder = ConfigDict({"weights": "timm/vgg16.tv_in1k", "width": 64})
 
     train = config.train
-    train.num_steps, train.batch_size, train.optimiser = 100_000, 64, "sgd"
+    sizes.steps_unless_epochs(config, 100_000)
+    train.batch_size, train.optimiser = 64, "sgd"
     train.schedule, train.tenfold_drops, train.warm_up = "steps", (0.2, 0.4, 0.6, 0.8), 0.0
     train.weight_decay, train.max_gradient_norm, train.checkpoint_seconds = 0.0, 0.0, 600.0
     return config

@@ -9,23 +9,28 @@ from typing import Any
 
 from absl import logging
 
-from depth_motion import heap
+from depth_motion import heap, threads
 
 
 def prepare() -> None:
     """Call before the first JAX computation; later it does no harm, but less good."""
     heap.keep_freed_memory()
+    import cv2
     import jax
 
+    cv2.setNumThreads(threads.count())
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "depth_motion/xla"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_home() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
+def cache_home() -> Path:
+    """This host's folder for what can be made again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "depth_motion"
+
+
 def quieten_libraries() -> None:
-    """Leaves only the warnings and errors of libraries that log through absl."""
-    logging.set_verbosity(logging.WARNING)
+    """Drops the reports that libraries make of a failure that we report ourselves."""
     # Orbax logs a failed save from each of its threads, before raising what we then report.
     logging.get_absl_logger().addFilter(
         lambda record: "orbax" not in record.pathname or record.levelname != "ERROR"

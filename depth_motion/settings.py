@@ -1,5 +1,6 @@
 """Finding, overriding, checking and comparing configs."""
 
+import copy
 import difflib
 import json
 import math
@@ -10,13 +11,15 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from depth_motion.errors import UserError, explaining
+from depth_motion.errors import UserError, explaining, one_of
+from depth_motion.sizes import SIZES
 
 DATA_FOLDERS = ("splits_dir", "truth_root", "masks_root")  # Beside `data.root`.
 INPUT_PATHS = ("init_from", "eval.depth_workdir", *(f"data.{k}" for k in ("root", *DATA_FOLDERS)))
 WEIGHTS_SUFFIX = ".safetensors"  # Weights without it are a name on the hub.
 
 _PACKAGED = Path(__file__).parent / "configs"
+_LENGTHS = ("train.num_steps", "train.minutes", "train.epochs")
 _POSITIVE = (
     "data.height", "data.width", "data.frame_gap", "data.echo", "data.echo_pool",
     "train.batch_size", "train.learning_rate", "eval.batch_size", "train.accumulate",
@@ -24,7 +27,9 @@ _POSITIVE = (
 # Settings that older workdirs lack, with the values that they were in effect trained with.
 _ADDED_SINCE_FORMAT_1 = {
     "init_from": "", "train.optimiser": "adamw", "train.momentum": 0.9, "train.tenfold_drops": (),
-    "train.accumulate": 1, "train.profile_steps": 0,
+    "train.accumulate": 1, "train.profile_steps": 0, "size": "", "num_devices": 1,
+    "train.epochs": 0.0, "train.min_steps": 0, "train.assisted_steps": 0, "data.kitti_split": "all",
+    "data.resolution": "quarter",
 }  # fmt: skip
 _ADDED_FOR_VIDEO = {"data.min_shift": 0.0, "data.follow_aspect": False}
 
@@ -57,10 +62,11 @@ def default_workdir(name: str) -> Path:
 
 def override(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
     """A copy with dotted keys changed. Text is parsed as the type of the value that it replaces."""
-    if {"train.num_steps", "train.minutes"} <= changes.keys():
-        raise UserError("Give --config.train.num_steps or --config.train.minutes, not both.")
+    lengths = [key for key in _LENGTHS if key in changes]
+    if lengths[1:]:
+        raise UserError(f"Give --config.{lengths[0]} or --config.{lengths[1]}, not both.")
     values = flatten(config)
-    result = ConfigDict(config.to_dict())
+    result = copy.deepcopy(config)  # Which keeps settings that follow others.
     for key, value in changes.items():
         if key not in values:
             close = difflib.get_close_matches(key, values, n=1)
@@ -70,19 +76,24 @@ def override(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
         result.update_from_flattened_dict({key: value})
     if {"data.height", "data.width"} & changes.keys() and "data.follow_aspect" in values:
         result.data.follow_aspect = result.data.follow_aspect and "data.follow_aspect" in changes
-    if "train.num_steps" in changes:
-        result.train.minutes = 0.0
+    if lengths:
+        result.update_from_flattened_dict({key: 0 for key in _LENGTHS if key not in lengths})
+    if lengths and "train.min_steps" not in changes:
+        result.train.min_steps = 0
     return result.lock()
 
 
 def check(config: ConfigDict) -> None:
     """Refuses values that no method could use."""
     values = flatten(config)
-    length = "train.minutes" if config.train.minutes else "train.num_steps"
+    if not any(values[key] for key in _LENGTHS):
+        raise UserError(f"One of config.{', config.'.join(_LENGTHS)} must be above 0.")
+    if config.size:
+        one_of(SIZES, config.size, "size")
     for key, value in values.items():
         if isinstance(value, int | float) and not math.isfinite(value):
             raise UserError(f"config.{key} must be finite; it is {value}.")
-        if key in (*_POSITIVE, length) and value <= 0:
+        if key in _POSITIVE and value <= 0:
             raise UserError(f"config.{key} must be above 0; it is {value}.")
         if isinstance(value, int | float) and value < 0 and key != "loss.camera_pitch":
             raise UserError(f"config.{key} cannot be negative; it is {value}.")

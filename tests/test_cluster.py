@@ -1,5 +1,6 @@
-"""Several processes, signals, buckets and full disks."""
+"""Several processes, signals, SLURM and full disks."""
 
+import contextlib
 import json
 import resource
 import shutil
@@ -7,16 +8,15 @@ import signal
 import socket
 import time
 
-import fsspec
 import jax
 import numpy as np
 import pytest
-from fsspec.implementations.memory import MemoryFileSystem
 
 import depth_motion
 from depth_motion import UserError
-from depth_motion.data import datasets, pipeline
+from depth_motion.data import pipeline
 from depth_motion.io import checkpoints
+from depth_motion.training import cluster
 from tests import helpers
 from tests.runs import TINY, tiny_config, write_data
 
@@ -36,10 +36,15 @@ def alone(data, tmp_path_factory):
     return folder
 
 
-def start(data, workdir, *extra, **changes):
+def start(data, workdir, *extra, config=NAME, **changes):
     flags = helpers.flags(TINY[NAME] | STEPS | {"data.root": data / "pairs"} | changes)
     return helpers.script(
-        "train", f"--config={NAME}", f"--workdir={workdir}", *flags, *extra, JAX_NUM_CPU_DEVICES="1"
+        "train",
+        f"--config={config}",
+        f"--workdir={workdir}",
+        *flags,
+        *extra,
+        JAX_NUM_CPU_DEVICES="1",
     )
 
 
@@ -61,20 +66,62 @@ def test_processes_read_disjoint_parts_of_one_processs_batches():
         np.testing.assert_array_equal(np.concatenate([next(part) for part in parts]), next(whole))
 
 
-def test_two_processes_agree_with_one_and_write_one_checkpoint(data, alone, tmp_path):
+@contextlib.contextmanager
+def two_processes(data, workdir, **changes):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    processes = [
-        start(data, tmp_path, f"--coordinator={address}", "--num_processes=2", f"--process_id={n}")
-        for n in (0, 1)
-    ]
+        words = f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--num_processes=2"
+    processes = [start(data, workdir, *words, f"--process_id={n}", **changes) for n in (0, 1)]
     try:
-        for process in processes:
-            errors = process.communicate(timeout=240)[1]
-            assert process.returncode == 0, errors
+        yield processes
     finally:
         for process in processes:
             process.kill()
+
+
+@pytest.mark.parametrize(("number", "told"), [(signal.SIGINT, 1), (signal.SIGTERM, 0)])
+def test_a_signal_to_one_process_stops_them_all(data, tmp_path, number, told):
+    with two_processes(data, tmp_path, **{"train.num_steps": 10**6}) as processes:
+        next(line for line in processes[0].stdout if line.startswith("step"))
+        processes[told].send_signal(number)
+        for process in processes:
+            printed, errors = process.communicate(timeout=120)
+            assert (process.returncode, "Stopped and saved" in printed) == (128 + number, True), (
+                errors
+            )
+            assert "leaked" not in errors
+    assert not checkpoints.latest_record(tmp_path)["finished"]
+
+
+def test_others_outwait_a_slow_preparation_and_a_slow_evaluation(data, tmp_path):
+    """Each takes longer than JAX's barrier at shutdown, which is shortened here."""
+    helpers.save(
+        tmp_path / "slow.py",
+        f"""
+import time
+from depth_motion import get_config as packaged
+from depth_motion.data import preparation
+from depth_motion.training import cluster, loop
+
+def slowed(function):
+    return lambda *arguments: (print("slowed"), time.sleep(4), function(*arguments))[-1]
+
+cluster._SHUTDOWN_SECONDS = 2
+preparation.write_shards, loop.evaluate = slowed(preparation.write_shards), slowed(print)
+get_config = lambda: packaged("{NAME}")
+""",
+    )
+    changes = {"data.cache_dir": tmp_path, "train.evaluate_at_end": True}
+    with two_processes(data, tmp_path / "run", config=tmp_path / "slow.py", **changes) as processes:
+        for process, count in zip(processes, (2, 0), strict=True):
+            printed, errors = process.communicate(timeout=240)
+            assert (process.returncode, printed.count("slowed")) == (0, count), errors
+
+
+def test_two_processes_agree_with_one_and_write_one_checkpoint(data, alone, tmp_path):
+    with two_processes(data, tmp_path) as processes:
+        for process in processes:
+            errors = process.communicate(timeout=240)[1]
+            assert process.returncode == 0, errors
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["6"]
     assert len(list((tmp_path / "tensorboard").iterdir())) == 1
     assert_same_weights(tmp_path, alone)
@@ -135,21 +182,20 @@ def test_fine_tuning_starts_from_another_workdir(data, alone, tmp_path):
         )
 
 
-def test_a_dataset_in_a_bucket_reads_as_a_local_one(data, monkeypatch):
-    class Bucket(MemoryFileSystem):
-        @classmethod
-        def _strip_protocol(cls, path):
-            return super()._strip_protocol(str(path).removeprefix("gs://"))
-
-        def info(self, path, **options):
-            return super().info(path, **options) | {"mtime": 1}
-
-    bucket = Bucket()
-    bucket.put(str(data / "pairs"), "bucket/pairs", recursive=True)
-    monkeypatch.setattr(fsspec, "filesystem", lambda name, **_: bucket)
-    remote, local = (
-        datasets.open_frames({"name": "kitti2015", "root": root}, "train", ("right", "disparity"))
-        for root in ("gs://bucket/pairs", str(data / "pairs"))
-    )
-    assert len(remote.records) == 3
-    np.testing.assert_equal(remote[2], local[2])
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("LOCALID=0 STEP_TASKS_PER_NODE=1(x2) GPUS_ON_NODE=4", [0, 1, 2, 3]),
+        ("LOCALID=0 NTASKS=2 NNODES=2", []),
+        ("LOCALID=2 STEP_TASKS_PER_NODE=4(x2) GPUS_ON_NODE=4", [2]),
+        ("LOCALID=1 STEP_TASKS_PER_NODE=4(x2),2 NODEID=2 GPUS_ON_NODE=4", [2, 3]),
+        ("LOCALID=1 STEP_TASKS_PER_NODE=2 GPUS_ON_NODE=4 GPUS_PER_TASK=2 visible=2,3", [0, 1]),
+        ("LOCALID=3 STEP_TASKS_PER_NODE=4 visible=3", [0]),
+        ("JOB_ID=1", None),
+    ],
+)
+def test_a_slurm_task_gets_its_share_of_the_gpus(settings, expected):
+    names = {"visible": "CUDA_VISIBLE_DEVICES"}
+    pairs = (word.split("=") for word in settings.split())
+    environment = {names.get(key, f"SLURM_{key}"): value for key, value in pairs}
+    assert cluster.slurm_devices(environment) == expected

@@ -3,6 +3,8 @@ import subprocess
 import sys
 
 import pytest
+from absl import logging
+from absl.testing import flagsaver
 
 from depth_motion import UserError, cli, get_config, settings
 from tests import helpers
@@ -24,6 +26,11 @@ from tests import helpers
         ("train --config=kitti", "Download any synced and rectified drives"),
         ("train --config=video", "Set --config.data.root"),
         ("train --config=kitti --wokdir=x", "Unknown argument --wokdir"),
+        ("train --config=kitti:tpu", "choose from auto, cpu, gpu"),
+        ("train --config=kitti --config.train.epochs=0", "train.epochs must be above 0"),
+        ("train --config=kitti --flagfile=nowhere", "Unable to open flagfile"),
+        ("train --config=kitti --verbosity=loud", "--verbosity=loud"),
+        ("train --config=kitti --jax_debug_nuns", "Unknown argument --jax_debug_nuns"),
         ("eval --workdir=nowhere", "nowhere holds no checkpoint"),
         ("predict --workdir=. --input=nowhere --output=out", "nowhere does not exist"),
     ],
@@ -78,7 +85,7 @@ def test_help_imports_no_jax():
 
 
 def test_the_benchmark_imports_no_data_library():
-    code = "import sys, benchmarks.step; print(*sys.modules)"
+    code = "import sys, benchmarks.gpu; print(*sys.modules)"
     modules = subprocess.check_output(
         [sys.executable, "-c", code], cwd=helpers.REPOSITORY, text=True
     )
@@ -101,3 +108,34 @@ def test_the_predict_script(workdir, tmp_path):
     )
     assert "Wrote depth (relative)" in process.communicate()[0]
     assert (tmp_path / "photo_depth.npy").exists()
+
+
+@pytest.mark.parametrize("command", ["train", "eval", "predict", "select", "sweep", "export"])
+def test_every_command_takes_absls_flags(command, tmp_path, monkeypatch):
+    needed = {
+        "predict": "--workdir=w\n--input=i\n--output=o",
+        "select": "--input=i\ncandidate",
+        "export": "--workdir=w\n--output=o",
+    }
+    text = f"# A comment.\r\n{needed.get(command, '--config=kitti')}\r\n\r\n--config.seed=3\r\n"
+    flagfile, seen = helpers.save(tmp_path / "flags", text), []
+    monkeypatch.setattr(cli._COMMANDS[command], "run", lambda _, overrides: seen.append(overrides))
+    with flagsaver.flagsaver():
+        words = ["--logtostderr", "--verbosity", "1", "--noalsologtostderr"]
+        cli.main([command, *words, f"--flagfile={flagfile}", "--config.data.flip"])
+        assert logging.get_verbosity() == 1
+    assert seen == [{"seed": "3", "data.flip": "true"}]
+
+
+def test_jaxs_flags_take_effect_and_the_full_help_lists_them():
+    code = (
+        "import jax; from depth_motion import cli; "
+        "cli.train.run = lambda *_: print(jax.device_count(), jax.config.jax_debug_nans); "
+        "cli.main('train --config=demo --jax_num_cpu_devices=5 --jax_debug_nans'.split()); "
+        "cli.main(['eval', '--helpfull'])"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=helpers.REPOSITORY, text=True
+    )
+    assert printed.startswith("5 True")
+    assert all(flag in printed for flag in ("--follow", "--verbosity", "jax_debug_nans"))

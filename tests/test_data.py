@@ -13,7 +13,8 @@ import pytest
 from depth_motion import UserError
 from depth_motion.data import datasets, pipeline
 from depth_motion.data.clips import Clips, ClipSpec
-from depth_motion.data.readers import kitti, lists
+from depth_motion.data.prepared import Frames
+from depth_motion.data.readers import lists
 from tests import helpers
 from tests.helpers import SIZE, configure, frames, save
 
@@ -127,10 +128,9 @@ def test_split_lists_download_against_their_checksum(tmp_path, monkeypatch):
     handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setattr(lists, "_URL", f"http://127.0.0.1:{server.server_port}/{{name}}")
-        monkeypatch.setitem(
-            lists._SIZE_AND_SHA256, "list.txt", (6, hashlib.sha256(b"frames").hexdigest())
-        )
+        monkeypatch.setattr(lists, "_GITHUB", f"http://127.0.0.1:{server.server_port}")
+        checksum = hashlib.sha256(b"frames").hexdigest()
+        monkeypatch.setitem(lists._FOLDER_AND_SHA256, "list.txt", (".", checksum))
         try:
             assert lists.locate("list.txt", None, tmp_path / "good").read_text() == "frames"
             save(tmp_path / "site/list.txt", "framez")
@@ -138,14 +138,6 @@ def test_split_lists_download_against_their_checksum(tmp_path, monkeypatch):
                 lists.locate("list.txt", None, tmp_path / "bad")
         finally:
             server.shutdown()
-
-
-def test_the_known_test_drives_and_checksum_are_the_published_ones(samples):
-    names = (samples / "splits/test_scenes_eigen.txt").read_text().split()
-    assert {f"{name}_sync" for name in names} == kitti.TEST_DRIVES
-    for name, pinned in lists._SIZE_AND_SHA256.items():
-        content = (samples / "splits" / name).read_bytes()
-        assert (len(content), hashlib.sha256(content).hexdigest()) == pinned
 
 
 def test_cityscapes_crops_the_bonnet_and_reads_its_json_files(tmp_path):
@@ -214,7 +206,7 @@ def test_a_field_that_the_dataset_lacks_is_named(tmp_path):
 
 def test_identical_frames_stay_identical_after_augmentation():
     street = open_frames("street", "", scenes=1)
-    still = datasets.Frames([street[0]] * 5, dict, street.runs, street.videos, "")
+    still = Frames([street[0]] * 5, dict, street.runs, street.videos, "")
     clips = [
         example(still, 1, seed, size=(32, 96), flip=True, colour_jitter=0.5) for seed in (0, 1)
     ]

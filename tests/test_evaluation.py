@@ -48,7 +48,7 @@ def test_each_kitti_protocol_on_one_point(tmp_path):
     config = configure("kitti", {"data.root": tmp_path, "data.splits_dir": tmp_path})
     # The point is at (2, 1, 10) for the camera, so on row 42 and column 116; 11 m from the lidar.
     assert scored_points(config, "kitti_eigen") == {(41, 115): 11}
-    assert scored_points(config, "kitti_annotated") == {(42, 116): 10}
+    assert scored_points(config, "kitti_annotated") == {(42, 116): 10, (25, 116): 10}
 
 
 def test_missing_truth_is_named(tmp_path):

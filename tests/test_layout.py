@@ -15,7 +15,7 @@ from tests.helpers import REPOSITORY, save
 LEVELS = [
     "cli", "experiments", "training", "evaluation", "inference", "methods", "data",
     "models losses metrics", "stereo rendering", "geometry", "ops io",
-    "settings runtime threads viewing", "errors heap",
+    "settings runtime viewing", "sizes", "errors heap progress threads",
 ]  # fmt: skip
 LEVEL_OF = {name: level for level, names in enumerate(LEVELS) for name in names.split()}
 PACKAGE = REPOSITORY / "depth_motion"

@@ -34,5 +34,5 @@ def test_the_papers_networks_and_losses_learn_depth(tmp_path):
     _, errors = process.communicate()
     assert process.returncode == 0, errors
     result = scores(tmp_path)
-    assert result["median_scaled"]["abs_rel"] < result["constant_control"]["abs_rel"]
+    assert result["median_scaled"]["abs_rel"] < 0.3 < result["constant_control"]["abs_rel"]
     assert result["static_pixels"]["abs_rel"] < 0.7 * result["constant_control"]["abs_rel"]

@@ -10,12 +10,17 @@ from depth_motion import methods
 from depth_motion.data import datasets, pipeline
 from depth_motion.data.readers import raycast
 from depth_motion.geometry.ground import fit_ground
-from depth_motion.methods.contract import BATCH_AXIS
+from depth_motion.methods.contract import BATCH_AXIS, STATISTICS
+from depth_motion.methods.depth_and_motion import common
+from depth_motion.methods.depth_and_motion.paper import assisted_start
+from depth_motion.methods.depth_and_motion.paper.health import FLOORS, signs_of_learning
+from depth_motion.methods.depth_and_motion.paper.loss import Scene, compare
 from depth_motion.methods.depth_and_motion.recipe.clip import Clip
 from depth_motion.methods.depth_and_motion.recipe.metres import scale_terms
 from depth_motion.methods.depth_and_motion.recipe.networks import Structure
 from depth_motion.ops.resize import average_pool
-from tests.helpers import REPOSITORY, SIZE, configure, tiny
+from depth_motion.training import guards
+from tests.helpers import REPOSITORY, SIZE, configure, frames, tiny
 
 KEY = jax.random.key(0)
 CONFIGS = sorted(
@@ -163,3 +168,49 @@ def test_each_source_of_metres_is_best_satisfied_at_the_true_scale(source):
         return sum(scale_terms(clip, batch, ground, metres).values())
 
     assert error(1.0) < min(error(0.8), error(1.25))
+
+
+def test_the_papers_start_is_assisted_and_then_its_model_is_the_published_one():
+    method = methods.build(configure("demo_paper", SMALL_PAPER | {"train.assisted_steps": 4}))
+    published = jax.jit(method.init, static_argnums=1)(KEY, 1)
+    a, b = np.array(frames(2, size=(32, 96)))
+    batch = {
+        "image": np.stack([a, b]),
+        "next_image": np.stack([b, a]),
+        "intrinsics": np.ones((2, 4)),
+    }
+    predict = jax.jit(lambda params: method.predict(params, batch)["next_from_current"][:, :3, 3])
+
+    params, weights = method.adapt(published, None), []
+    there, back = predict(params)
+    assert abs(there).max() > 0
+    np.testing.assert_allclose(there, -back, rtol=1e-3)
+    for _ in range(6):
+        weights.append(float(assisted_start.weight(params)))
+        params |= {STATISTICS: assisted_start.advance(params)}
+    assert weights == [1, 1, 1, 0.5, 0, 0]
+    np.testing.assert_array_equal(predict(params), predict(published))
+    assert not np.allclose(*predict(published) * np.array([[1], [-1]]), rtol=0.1, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("fault", "noticed"),
+    [("none", None), ("strip", "depth_spread"), ("still", "warp_gain"), ("backwards", "warp_gain")],
+)
+def test_the_guard_knows_each_end_of_a_bad_start(fault, noticed):
+    street = raycast.random_street(0)
+    images = np.float32([raycast.render_image(street, time, SIZE) for time in (0, 1)]) / 255
+    depth = np.float32([raycast.render_truth(street, time, SIZE)[0] for time in (0, 1)])
+    depth = np.where(depth > 0, depth, 100)
+    if fault == "strip":
+        depth = np.where(np.arange(SIZE[0])[:, None] < 56, 10, 100 + 0 * depth)
+    travel = {"still": 0, "backwards": -street.speed}.get(fault, street.speed)
+    scene = Scene(
+        images, depth, np.zeros((2, 3)), np.float32([[0, 0, -travel], [0, 0, travel]]),
+        np.zeros_like(images), np.stack([raycast.street_intrinsics(SIZE)] * 2),
+    )  # fmt: skip
+    warp, warped, _ = compare(scene)
+    health = common.diagnostics(depth, warp, scene.intrinsics)
+    assert guards.collapse(health, common.FLOORS) is None
+    problem = guards.collapse(health | signs_of_learning(scene, warp, warped), FLOORS)
+    assert (problem and problem.split()[3]) == noticed

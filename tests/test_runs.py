@@ -53,7 +53,8 @@ def test_the_published_losses_fall_along_their_gradient(data, variant):
     assert batch["patches"].shape == (16, 3, 9, 9)
     loss = jax.jit(jax.value_and_grad(lambda p: method.loss(p, batch, None, 0).terms["matching"]))
     before, gradients = loss(params := initial_params(method, 0, 1))
-    assert loss(jax.tree.map(lambda p, g: p - 0.01 * g, params, gradients))[0] < before
+    rate = config.train.learning_rate
+    assert loss(jax.tree.map(lambda p, g: p - rate * g, params, gradients))[0] < before
 
 
 @pytest.mark.parametrize("matcher", ["bm", "sgbm", "ncc"])

@@ -7,6 +7,7 @@ from PIL import Image
 from depth_motion import UserError
 from depth_motion.data import datasets, patches, transforms
 from depth_motion.data.patches import Distortion, PatchSpec
+from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import is_listed
 from depth_motion.io import calibration, disparity
 from tests.helpers import save, stereo_pair
@@ -142,7 +143,7 @@ def test_the_scoring_pairs_are_never_trained_on(samples):
 def test_patches_and_strips_show_the_same_points_under_distortion():
     left, right, truth = stereo_pair(0, (96, 128), flat=True)
     truth[:30], truth[-30:], truth[:, :50], truth[:, -40:] = [np.nan] * 4
-    frames = datasets.Frames.of([{"image": left, "right": right, "disparity": truth}])
+    frames = Frames.of([{"image": left, "right": right, "disparity": truth}])
     both, rng = (
         Distortion(rotation=20, scale=0.8, shear=0.1, brightness=1, contrast=1.3),
         np.random.default_rng(0),

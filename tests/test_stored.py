@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import depth_motion
-from depth_motion import cli
+from depth_motion import cli, settings
 from depth_motion.io import checkpoints, images
 from tests.helpers import REPOSITORY, STORED, frames, tiny
 
@@ -66,3 +66,15 @@ def test_exported_disparity_and_views_equal_the_native_ones(tmp_path):
     model = depth_motion.load(STORED / "view_synthesis_kitti")
     np.testing.assert_allclose(np.int16(actual["right"]), model.right_view(LEFT), atol=1)
     np.testing.assert_allclose(actual["disparity"], model.view_disparity(LEFT), atol=1e-3)
+
+
+def test_a_paper_run_from_before_the_assisted_start_resumes_without_it(tmp_path):
+    shutil.copytree(STORED / "demo_paper", tmp_path / "run")
+    record, before = checkpoints.read_model(tmp_path / "run")
+    changes = {"train.num_steps": 2, "train.assisted_steps": 100, "train.evaluate_at_end": False}
+    places = {"data.root": "", "data.cache_dir": ""}
+    depth_motion.train(
+        settings.override(settings.from_json(record["config"]), changes | places), tmp_path / "run"
+    )
+    record, after = checkpoints.read_model(tmp_path / "run")
+    assert (record["step"], after.keys()) == (2, before.keys())

@@ -9,6 +9,7 @@ from jax import lax
 
 from depth_motion import UserError, methods
 from depth_motion.data import datasets, stills
+from depth_motion.data.prepared import Frames
 from depth_motion.evaluation import report
 from depth_motion.evaluation.protocols import PROTOCOLS
 from depth_motion.losses import depth_regression
@@ -114,7 +115,7 @@ def test_augmentation_keeps_image_and_depth_together_and_invents_no_depth():
     depth = np.float32(
         np.kron(np.random.default_rng(0).integers(2, size=(4, 4)), np.ones((16, 16))) * 5 + 5
     )
-    frames = datasets.Frames.of([{"image": np.dstack([np.uint8(20 * depth)] * 3), "depth": depth}])
+    frames = Frames.of([{"image": np.dstack([np.uint8(20 * depth)] * 3), "depth": depth}])
     examples = stills.Stills(
         frames, stills.StillSpec((64, 64), "depth", (60, 60), (2, 2), zoom=1.5, rotation=5)
     )
@@ -221,10 +222,9 @@ def test_scoring_and_training_keep_back_the_same_drives(tmp_path):
 
 def test_kitti_projects_its_lidar_into_both_cameras(tmp_path):
     helpers.write_kitti(tmp_path, count=2)
-    assert [np.argwhere(f["depth"]).tolist() for f in read_all("kitti_raw", tmp_path)] == [
-        [[41, 115]],
-        [[41, 110]],
-    ]
+    # The point is at (2, 1, 10) for the left camera. Only scoring has the Eigen protocol's quirks.
+    left, right = (frame["depth"] for frame in read_all("kitti_raw", tmp_path))
+    assert (left[42, 116], left.sum(), right[42, 111], right.sum()) == (10, 10, 10, 10)
 
 
 @pytest.mark.parametrize(

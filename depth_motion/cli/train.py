@@ -3,7 +3,6 @@
 import argparse
 
 from depth_motion.cli import arguments
-from depth_motion.errors import explaining
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -29,10 +28,9 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     if is_new and weights.endswith(settings.WEIGHTS_SUFFIX):
         arguments.require_paths(weights)
     if flags.distributed or flags.coordinator:
-        import jax
+        from depth_motion.training import cluster
 
-        with explaining("Cannot join the other processes: {cause}"):
-            jax.distributed.initialize(flags.coordinator, flags.num_processes, flags.process_id)
+        cluster.join(flags.coordinator, flags.num_processes, flags.process_id)
     from depth_motion.training.loop import train
 
     train(config, workdir, flags.started)

@@ -1,132 +1,175 @@
-"""The tfds builder that stores any source's frames, once each and in order, in ArrayRecord."""
+"""The tfds builders. Importing this module lets `tfds.data_source` find KITTI and Cityscapes."""
 
+import abc
 import dataclasses
-import itertools
-from collections.abc import Callable, Iterator
-from operator import itemgetter
+import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
 import tensorflow_datasets as tfds
-from tqdm.auto import tqdm
 
-from depth_motion.data import runs, transforms
-from depth_motion.data.sources import Frame, Request, Shot, Source
+from depth_motion.data import features, preparation
+from depth_motion.data.readers import cityscapes, kitti
+from depth_motion.data.sources import Request, Source
 from depth_motion.errors import UserError
-from depth_motion.io import files, images
-from depth_motion.io.arrays import decode_npz, encode_npz
-from depth_motion.threads import in_parallel
+from depth_motion.io import buckets, files
 
 SPLIT = "frames"
-# A record's few numbers share one tensor, because tfds's cost is per feature. NaN is unknown.
-_NUMBERS = {"source_size": (2,), "intrinsics": (4,), "baseline": (), "travel": ()}
-_ARRAYS = ("mask", "depth", "object_motion", "world_from_camera", "disparity", "other_odds")
 
 
-class DepthMotionFrames(tfds.core.GeneratorBasedBuilder):
-    """Frames resized for training, with any truth at its own size."""
+class _Info(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """Nothing of ours is in tfds's bucket, and with no network asking it takes minutes."""
 
-    VERSION = tfds.core.Version("1.0.0")
-    url_infos: dict[str, Any] = {}  # noqa: RUF012  # Otherwise tfds looks for a checksum file.
 
-    def __init__(self, source: Source, request: Request, name: str, data_dir: Path) -> None:
-        self._source, self._request = source, request
-        config = tfds.core.BuilderConfig(name=name)
-        super().__init__(data_dir=data_dir, config=config, file_format="array_record")
+class _Builder(tfds.core.GeneratorBasedBuilder):
+    """Writes its own shards, because tfds's writer needs TensorFlow past 1000 MiB."""
+
+    VERSION = tfds.core.Version("2.0.0")
+    RELEASE_NOTES: ClassVar = {"2.0.0": "Each field of a frame is a feature of its own."}
+    url_infos: ClassVar[dict[str, Any]] = {}  # Otherwise tfds looks for a checksum file.
+
+    source: Source
+    feature_names: ClassVar = features.ALL
+    homepage, citation = "", ""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"file_format": "array_record"})
+
+    @abc.abstractmethod
+    def _requests(self, manager: tfds.download.DownloadManager) -> dict[str, Request]:
+        """What each split holds."""
+
+    def download_and_prepare(self, *, download_config: Any = None, **options: Any) -> None:
+        config = download_config or tfds.download.DownloadConfig()
+        config = dataclasses.replace(config, try_download_gcs=False)
+        super().download_and_prepare(download_config=config, **options)
 
     def _info(self) -> tfds.core.DatasetInfo:
-        count = sum(int(np.prod(shape)) for shape in _NUMBERS.values())
-        features = {
-            "image": tfds.features.Tensor(shape=(), dtype=np.bytes_),
-            "numbers": tfds.features.Tensor(shape=(count,), dtype=np.float32),
-            "arrays": tfds.features.Tensor(shape=(), dtype=np.bytes_),
-        }
-        return tfds.core.DatasetInfo(
+        return _Info(
             builder=self,
-            features=tfds.features.FeaturesDict(features),
+            description=self.__doc__,
+            features=features.named(self.feature_names),
+            homepage=self.homepage or None,
+            citation=self.citation,
             metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
         )
 
-    def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, Frame]]]:
-        return {SPLIT: self._generate_examples(files.location(dl_manager.download_dir))}
+    def _download_and_prepare(self, dl_manager: Any, download_config: Any) -> None:
+        # tfds has pointed `data_dir` at a folder that it removes on any failure. This one stays.
+        staging = buckets.local_copy(files.location(self.data_dir).with_name("unfinished"))
+        arguments = self.feature_names, files.location(dl_manager.download_dir)
+        journals = {
+            split: preparation.write_shards(self.source, request, *arguments, staging / split)
+            for split, request in self._requests(dl_manager).items()
+        }
+        splits = []
+        for split, journal in journals.items():
+            template, shards = self._get_filename_template(split), journal.shards(staging / split)
+            for shard, path in zip(shards, template.sharded_filepaths(len(shards)), strict=True):
+                buckets.move(shard, files.location(path))
+            lengths, size = journal.shard_lengths, journal.num_bytes
+            splits.append(tfds.core.SplitInfo(split, lengths, size, template))
+            runs = list(map(dataclasses.asdict, journal.runs))
+            self.info.metadata[split] = {"runs": runs, "videos": list(journal.videos)}
+        self.info.set_splits(tfds.core.SplitDict(splits))
+        shutil.rmtree(staging)
 
-    def _generate_examples(self, downloads: Path) -> Iterator[tuple[int, Frame]]:
-        source, request = self._source, self._request
-        found: list[runs.Run] = []
-        videos: dict[str, int] = {}
-        count = 0
-        # One queue for all shots, so that a dataset of single pictures uses every core too.
-        jobs = ((shot, read) for shot in source.shots(request, downloads) for read in shot.readers)
-        by_shot = itertools.groupby(in_parallel(self._read, jobs), itemgetter("shot"))
-        drop_still = source.is_video and not request.truth
-        min_shift = request.options.get("min_shift", 0)
-        with tqdm(desc="Preparing", unit=" frames", disable=None) as bar:
-            for shot, frames in by_shot:
-                video = videos.setdefault(shot.video or shot.name, len(videos))
-                for frame, starts in runs.mark_runs(frames, drop_still, source.unedited, min_shift):
-                    if starts:
-                        number, partner = frame["number"], shot.stereo_partner
-                        found.append(runs.Run(shot.name, video, count, number, 0, partner))
-                    found[-1].length += 1
-                    yield count, frame["record"]
-                    count += 1
-                    bar.update()
-        if not count and request.truth:
-            raise UserError(
-                f"No {request.split} frame in {request.root} has {request.truth} truth. "
-                "docs/data.md says where that is read from."
-            )
-        if not count:
-            raise UserError(f"{request.root} has no usable {request.split} frames. {source.help}")
-        self.info.metadata.update(runs=list(map(dataclasses.asdict, found)), videos=list(videos))
+    def _log_download_bytes(self) -> None:
+        """Announces nothing: the user does the downloading."""
 
-    def _read(self, job: tuple[Shot, Callable[[], Frame]]) -> Frame:
-        request, shot, frame = self._request, job[0], job[1]()
-        name, size = f"frame {frame['number']} of {shot.name}", frame["image"].shape[:2]
-        if missing := [field for field in request.fields if field not in frame]:
-            raise UserError(
-                f"This config needs {missing[0]!r} with every frame, but {name} has none. "
-                "docs/data.md says which datasets give it."
-            )
-        for key in frame.keys() & {"mask", "depth", "right"}:
-            if frame[key].shape[:2] != size:
-                raise UserError(f"The {key} of {name} has another size.")
-        truth = {"depth": frame.pop("depth")} if request.truth and "depth" in frame else {}
-        frame = transforms.apply_view(frame, transforms.View(request.size or size))
-        frame |= {**truth, "source_size": size}
-        # A matcher would learn the artefacts of JPEG, and two views would not share them.
-        return frame | {"shot": shot, "record": encode(frame, lossless="right" in frame)}
+    _log_download_done = _log_download_bytes
+    # tfds requires these two, which only its own writer calls.
+    _split_generators = _generate_examples = None
 
 
-def encode(frame: Frame, lossless: bool = False) -> Frame:
-    """A frame as tfds stores it."""
-    numbers = [frame.get(key, np.full(shape, np.nan)) for key, shape in _NUMBERS.items()]
-    arrays = {key: frame[key] for key in _ARRAYS if key in frame}
-    rights = [frame["right"], *frame.get("other_rights", ())] if "right" in frame else []
-    pictures = {
-        f"right{index}": np.frombuffer(images.encode(right, lossless), np.uint8)
-        for index, right in enumerate(rights)
-    }
-    return {
-        "image": images.encode(frame["image"], lossless),
-        "numbers": np.hstack(numbers).astype(np.float32),
-        "arrays": encode_npz(arrays | pictures, pictures) if arrays or pictures else b"",
-    }
+class DepthMotionFrames(_Builder):
+    """One split of any dataset, resized for training, with any truth at its own size."""
+
+    def __init__(self, source: Source, request: Request, name: str, data_dir: Path) -> None:
+        self.source, self._request = source, request
+        super().__init__(data_dir=data_dir, config=tfds.core.BuilderConfig(name=name))
+
+    def _requests(self, manager: tfds.download.DownloadManager) -> dict[str, Request]:
+        return {SPLIT: self._request}
 
 
-def decode(record: Frame) -> Frame:
-    """The inverse of `encode`."""
-    frame: Frame = {"image": images.decode(record["image"])}
-    numbers = record["numbers"]
-    for key, shape in _NUMBERS.items():
-        count = shape[0] if shape else 1
-        if not np.isnan(numbers[0]):
-            frame[key] = numbers[:count].reshape(shape)
-        numbers = numbers[count:]
-    if record["arrays"]:
-        frame |= decode_npz(record["arrays"])
-    if rights := [images.decode(frame.pop(key)) for key in list(frame) if key.startswith("right")]:
-        frame["right"], *frame["other_rights"] = rights
-    return frame
+@dataclasses.dataclass
+class SizeConfig(tfds.core.BuilderConfig):
+    """The height and width of the stored images. None is their own."""
+
+    size: tuple[int, int] | None = None
+
+
+class _Driving(_Builder):
+    """A published dataset, whose validation and test frames come with true depth."""
+
+    BUILDER_CONFIGS: ClassVar = [
+        SizeConfig(name="416x128", size=(128, 416), description="Resized to 416x128."),
+        SizeConfig(name="640x192", size=(192, 640), description="Resized to 640x192."),
+        SizeConfig(name="original", description="At the camera's own size."),
+    ]
+    feature_names: ClassVar = features.OF_DRIVING
+    folder: ClassVar[str]  # Its usual name inside the folder of manual downloads.
+
+    def __init__(self, *, splits_dir: str | Path | None = None, **options: Any) -> None:
+        """`splits_dir` holds the published lists, which are otherwise downloaded."""
+        self._splits_dir = files.location(splits_dir) if splits_dir else None
+        super().__init__(**options)
+
+    def _requests(self, manager: tfds.download.DownloadManager) -> dict[str, Request]:
+        """Of a partial download, the splits that it has."""
+        manual, downloads = map(files.location, (manager.manual_dir, manager.download_dir))
+        root = manual / self.folder if (manual / self.folder).exists() else manual
+        size, options = self.builder_config.size, self.source.options
+        train = Request(root, "train", size=size, splits_dir=self._splits_dir, options=options)
+        train = self.source.settled(train, downloads, self.source.settlers)
+        scored = dataclasses.replace(train, truth=self.source.truths[0], snippets=False)
+        requests = {"train": train, "test": dataclasses.replace(scored, split="test")}
+        if "val" in self.source.splits(train):
+            requests["validation"] = dataclasses.replace(scored, split="val")
+        found = {
+            split: request
+            for split, request in requests.items()
+            if any(any(shot.readers) for shot in self.source.shots(request, downloads))
+        }
+        if not found:
+            raise UserError(f"{root} has no frames. {self.source.help}")
+        return found
+
+
+class KittiRaw(_Driving):
+    """KITTI raw's colour video, split as by Eigen et al. 2014 and Zhou et al. 2017.
+
+    Frames are in the order of time. Depth is lidar, projected as in Eigen's protocol.
+    """
+
+    MANUAL_DOWNLOAD_INSTRUCTIONS = kitti.SOURCE.help
+    source, folder = kitti.SOURCE, "kitti_raw"
+    homepage = "https://www.cvlibs.net/datasets/kitti/raw_data.php"
+    citation = """@article{Geiger2013IJRR,
+  author = {Andreas Geiger and Philip Lenz and Christoph Stiller and Raquel Urtasun},
+  title = {Vision meets Robotics: The {KITTI} Dataset},
+  journal = {International Journal of Robotics Research},
+  year = {2013}
+}"""
+
+
+class CityscapesSequences(_Driving):
+    """Cityscapes' video snippets, without the bottom quarter, where the bonnet is.
+
+    Frames are in the order of time. Depth is from the published disparity maps.
+    """
+
+    MANUAL_DOWNLOAD_INSTRUCTIONS = cityscapes.SOURCE.help
+    source, folder = cityscapes.SOURCE, "cityscapes"
+    homepage = "https://www.cityscapes-dataset.com"
+    citation = """@inproceedings{Cordts2016Cityscapes,
+  author = {Marius Cordts and Mohamed Omran and Sebastian Ramos and Timo Rehfeld and
+            Markus Enzweiler and Rodrigo Benenson and Uwe Franke and Stefan Roth and
+            Bernt Schiele},
+  title = {The {Cityscapes} Dataset for Semantic Urban Scene Understanding},
+  booktitle = {IEEE Conference on Computer Vision and Pattern Recognition},
+  year = {2016}
+}"""

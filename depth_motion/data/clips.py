@@ -7,10 +7,11 @@ from collections import defaultdict
 
 import cv2
 import numpy as np
+from jaxtyping import Int
 
 from depth_motion.data import transforms
-from depth_motion.data.datasets import Frames
 from depth_motion.data.pipeline import Example
+from depth_motion.data.prepared import Frames
 from depth_motion.data.runs import Run
 from depth_motion.data.sources import Frame
 from depth_motion.errors import UserError
@@ -31,15 +32,15 @@ class ClipSpec:
 
 
 class Clips:
-    """Every pair of frames, `frame_gap` apart, that lies within one run."""
+    """Every pair of frames, `frame_gap` apart, that lies within one run and starts at a target."""
 
     def __init__(self, frames: Frames, spec: ClipSpec) -> None:
         self._frames, self._spec = frames, spec
         spans = _stereo_spans(frames.runs) if "baseline" in spec.fields else None
-        spans = [(run, 0) for run in frames.runs] if spans is None else spans
-        self._spans = [(run, offset) for run, offset in spans if run.length > spec.frame_gap]
-        self._ends = list(itertools.accumulate(r.length - spec.frame_gap for r, _ in self._spans))
-        if not self._spans:
+        self._spans = [(run, 0) for run in frames.runs] if spans is None else spans
+        self._starts = [_starts(run, spec.frame_gap) for run, _ in self._spans]
+        self._ends = list(itertools.accumulate(map(len, self._starts)))
+        if not any(self._ends):
             both = " from both stereo cameras" if "baseline" in spec.fields else ""
             raise UserError(
                 f"The data has no two consecutive frames{both} that differ. Depth is learned "
@@ -54,7 +55,7 @@ class Clips:
         spec, gap = self._spec, self._spec.frame_gap
         span = bisect.bisect_right(self._ends, index)
         run, partner_offset = self._spans[span]
-        first = run.start + index - (self._ends[span - 1] if span else 0)
+        first = int(self._starts[span][index - (self._ends[span - 1] if span else 0)])
         records = [first, first + gap]
         outer = [first - gap, first + 2 * gap]
         exists = [run.start <= record < run.start + run.length for record in outer]
@@ -105,6 +106,12 @@ def guess_stored_intrinsics(frame: Frame) -> np.ndarray:
     height, width = frame["source_size"].astype(int)
     guess = cameras.guess_intrinsics((height, width))
     return cameras.resize_intrinsics(guess, (height, width), frame["image"].shape[:2])
+
+
+def _starts(run: Run, gap: int) -> Int[np.ndarray, " pairs"]:
+    """The first record of each of a run's pairs."""
+    offsets = np.arange(run.length - gap)
+    return run.start + offsets[~np.isin(run.first_number + offsets, run.neighbours)]
 
 
 def _stereo_spans(runs: list[Run]) -> list[tuple[Run, int]]:

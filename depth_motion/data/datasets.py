@@ -1,17 +1,14 @@
 """The table of datasets, and opening one: prepared on first use, and again when it changes."""
 
-import contextlib
 import dataclasses
-import hashlib
 import itertools
 import os
 import statistics
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from absl import logging
-
+from depth_motion.data.prepared import Frames, open_or_prepare
 from depth_motion.data.readers import (
     cityscapes,
     depth_pairs,
@@ -23,9 +20,8 @@ from depth_motion.data.readers import (
     street,
     triplets,
 )
-from depth_motion.data.runs import Run
-from depth_motion.data.sources import Frame, Request, Shot, Source
-from depth_motion.errors import UserError, choose, explaining, one_of
+from depth_motion.data.sources import Request, Shot, Source
+from depth_motion.errors import UserError, choose, one_of
 from depth_motion.io import files
 from depth_motion.settings import DATA_FOLDERS
 
@@ -42,43 +38,19 @@ SOURCES = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Frames:
-    """A prepared dataset, read from disk one record at a time."""
-
-    records: Any  # A sequence of stored frames.
-    decode: Callable[[Any], Frame]
-    runs: list[Run]
-    videos: list[str]
-    folder: str
-
-    @classmethod
-    def of(cls, frames: list[Frame]) -> "Frames":
-        """One run of frames that are in memory, and its own stereo partner."""
-        return cls(frames, dict, [Run("memory", 0, 0, 0, len(frames), "memory")], ["memory"], "")
-
-    def __getitem__(self, index: int) -> Frame:
-        with _naming_damage(self.folder):
-            return self.decode(self.records[index])
-
-    def by_shot(self) -> Iterator[tuple[str, Frame]]:
-        """Every frame in order, with the name of its shot."""
-        for run in self.runs:
-            yield from ((run.shot, self[run.start + offset]) for offset in range(run.length))
-
-    def spread(self, count: int) -> list[Frame]:
-        """Up to `count` frames, evenly spaced."""
-        return [self[i] for i in range(0, len(self.records), -(-len(self.records) // count))]
-
-
 def open_frames(
     settings: Mapping[str, Any], split: str, fields: tuple[str, ...] = (), truth: str = ""
 ) -> Frames:
     """Opens a split of the dataset that the config's `data` section names."""
     source, request = make_request(settings, split, fields, truth)
-    data_dir = cache_dir(settings)
-    fingerprint = _fingerprint(source, request, data_dir / "downloads")
-    return _prepare(source, request, f"{settings['name']}_{split}_{fingerprint}", data_dir)
+    name = f"{settings['name']}_{split}_{source.fingerprint(request, downloads(settings))}"
+    return open_or_prepare(source, request, name, cache_dir(settings))
+
+
+def has_truth(settings: Mapping[str, Any], split: str, truth: str) -> bool:
+    """Whether any of a split's files hold that kind of truth."""
+    source, request = make_request(settings, split, truth=truth)
+    return any(source.shots(request, downloads(settings)))
 
 
 def make_request(
@@ -90,14 +62,9 @@ def make_request(
     root = _path(settings["root"]) or _default_root(source, name, cache_dir(settings))
     if source.on_disk and not root.exists():
         raise UserError(f"{root} does not exist. {source.help} Or set --config.data.root.")
-    validation = settings.get("validation", 0)
-    one_of(("train", "test", "val") if validation else ("train", "test"), split, "eval.split")
-    if validation and split != "test":
-        source, split = _keeping_back(source, validation, wanted=split == "val"), "train"
     if truth and truth not in source.truths:
         raise UserError(f"The dataset {name} has no {truth} truth to score against.")
-
-    return source, Request(
+    request = Request(
         root,
         split,
         tuple(sorted(fields)),
@@ -107,12 +74,25 @@ def make_request(
         options={key: settings.get(key, default) for key, default in source.options.items()},
         **_folders(settings),
     )
+    request = source.settled(request, downloads(settings), undecided(settings))
+    validation = settings.get("validation", 0)
+    if validation and split in ("train", "val"):
+        source = _keeping_back(source, validation, wanted=split == "val")
+        return source, dataclasses.replace(request, split="train")
+    one_of(source.splits(request), split, "eval.split")
+    return source, request
+
+
+def undecided(settings: Mapping[str, Any]) -> list[str]:
+    """The settings that are left to the files at hand."""
+    source = choose(SOURCES, settings["name"], "data.name")
+    return [key for key in source.settlers if settings.get(key) == "auto"]
 
 
 def usual_aspect(settings: Mapping[str, Any]) -> float:
     """The median width over height of the first few training shots."""
     source, request = make_request(settings, "train")
-    shots = itertools.islice(source.shots(request, cache_dir(settings) / "downloads"), 15)
+    shots = itertools.islice(source.shots(request, downloads(settings)), 15)
     shapes = [read()["image"].shape for shot in shots for read in itertools.islice(shot.readers, 1)]
     return statistics.median_low([width / height for height, width, _ in shapes] or [1.0])
 
@@ -121,6 +101,11 @@ def cache_dir(settings: Mapping[str, Any]) -> Path:
     """Where prepared data and downloads are kept."""
     default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
     return files.location(settings.get("cache_dir") or default)
+
+
+def downloads(settings: Mapping[str, Any]) -> Path:
+    """Where lists are downloaded to."""
+    return cache_dir(settings) / "downloads"
 
 
 def _stored_size(settings: Mapping[str, Any], for_scoring: bool) -> tuple[int, int] | None:
@@ -151,69 +136,12 @@ def _keeping_back(source: Source, share: float, wanted: bool) -> Source:
     return dataclasses.replace(source, shots=shots)
 
 
-def _prepare(source: Source, request: Request, name: str, data_dir: Path) -> Frames:
-    import tensorflow_datasets as tfds
-
-    from depth_motion.data.builder import SPLIT, DepthMotionFrames, decode
-
-    tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Nothing of ours is in tfds's bucket.
-    tfds.disable_progress_bar()  # The builder shows its own.
-    # Runs that start together on the same data wait for one of them to prepare it.
-    with files.locked(data_dir / f".locks/{name}"), _quiet():
-        folder = str(data_dir / DepthMotionFrames.name / name)
-        with _naming_damage(folder):
-            builder = DepthMotionFrames(source, request, name, data_dir)
-        if not builder.is_prepared():
-            config = tfds.download.DownloadConfig(try_download_gcs=False)
-            builder.download_and_prepare(download_config=config)
-    with _naming_damage(folder):
-        metadata = builder.info.metadata
-        runs = [Run(**run) for run in metadata["runs"]]
-        return Frames(builder.as_data_source(SPLIT), decode, runs, metadata["videos"], folder)
-
-
-def _fingerprint(source: Source, request: Request, downloads: Path) -> str:
-    """A digest of the request and of the name, size and time of every file that it reads."""
-    digest = hashlib.sha256(repr(request).encode())
-    for key, value in request.options.items():
-        digest.update(f"{key}={value}\n".encode() if value != source.options[key] else b"")
-    shots = 0
-    for shot in source.shots(request, downloads):
-        shots += 1
-        for path in shot.files:
-            if not path.exists():
-                raise UserError(f"{path} is missing.")
-            digest.update(os.fsencode(files.signature(path) + "\n"))
-    if not shots:
-        raise UserError(f"{request.root} has no {request.split} data. {source.help}")
-    return digest.hexdigest()[:16]
-
-
 def _default_root(source: Source, name: str, data_dir: Path) -> Path:
     """tfds's folder for manual downloads, or a folder with the dataset's name inside it."""
     if not source.published:
         raise UserError(f"Set --config.data.root. {source.help}")
     manual = data_dir / "downloads/manual"
     return manual / name if (manual / name).exists() else manual
-
-
-def _naming_damage(folder: str) -> contextlib.AbstractContextManager[None]:
-    return explaining(
-        f"The prepared data in {folder} is damaged ({{cause}}). Remove that folder, and it is "
-        "prepared again."
-    )
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """tfds announces downloads that do not happen, and warns of every new dataset."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)
-    try:
-        with contextlib.redirect_stdout(None):
-            yield
-    finally:
-        logging.set_verbosity(verbosity)
 
 
 def _path(text: str) -> Path | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+import jax
 import numpy as np
 
 from depth_motion.threads import count
@@ -11,7 +12,10 @@ Example = dict[str, np.ndarray]
 
 
 class Examples(Protocol):
-    """A method's training examples."""
+    """A method's training examples. An epoch is one pass over them.
+
+    They are shuffled, unless they have an attribute `in_order` that is true.
+    """
 
     def __len__(self) -> int: ...
 
@@ -34,8 +38,11 @@ def batches(
     import grain
 
     epochs = 2**60 // len(examples)  # Without a count, the length of batches of one overflows.
-    dataset = grain.MapDataset.range(len(examples)).seed(seed).shuffle().repeat(epochs)
+    dataset = grain.MapDataset.range(len(examples)).seed(seed)
+    dataset = (dataset if getattr(examples, "in_order", False) else dataset.shuffle()).repeat(
+        epochs
+    )
     part, parts = share
     dataset = dataset.random_map(examples).batch(batch_size // parts)[start * parts + part :: parts]
-    threads = count(most=8) if threads is None else threads
+    threads = count(most=8 * jax.local_device_count()) if threads is None else threads
     return iter(dataset.to_iter_dataset(grain.ReadOptions(threads, 2 * threads)))

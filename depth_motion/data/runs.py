@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,6 +24,19 @@ class Run:
     first_number: int
     length: int = 0
     stereo_partner: str = ""
+    # The numbers of frames that a published list leaves out, stored as its frames' neighbours.
+    neighbours: list[int] = dataclasses.field(default_factory=list)
+
+    def add(self, frame: Frame) -> None:
+        """Takes the next record's frame."""
+        self.length += 1
+        if not frame.get("is_target", True):
+            self.neighbours.append(frame["number"])
+
+
+def from_json(stored: Iterable[Any]) -> list[Run]:
+    """The inverse of `dataclasses.asdict` for each."""
+    return [Run(**run) for run in stored]
 
 
 class CutDetector:
@@ -30,35 +44,36 @@ class CutDetector:
 
     def __init__(self) -> None:
         self._last: Rgb | None = None
-        self._usual_change = 0.05
+        self.usual_change = 0.05
 
     def is_cut(self, image: Rgb) -> bool:
         """Takes the next frame."""
         last, self._last = self._last, cv2.resize(image, (16, 12), interpolation=cv2.INTER_AREA)
         if last is None:
             return False
-        change, usual = _difference(self._last, last), self._usual_change
-        self._usual_change += 0.3 * (change - usual)
+        change, usual = _difference(self._last, last), self.usual_change
+        self.usual_change += 0.3 * (change - usual)
         return bool(change > np.clip(3 * usual, *_CUT_RANGE))
 
 
 def mark_runs(
-    frames: Iterable[Frame], drop_still: bool, unedited: bool, min_shift: float = 0.0
+    frames: Iterable[Frame], drop_still: bool, cuts: CutDetector | None, min_shift: float = 0.0
 ) -> Iterator[tuple[Frame, bool]]:
     """Yields the frames to keep, each with whether it starts a run.
 
-    In `unedited` footage a run goes on across dropped frames, so that a slow camera still gives
-    pairs, and it ends at a cut. Frames are dropped there until things have moved by `min_shift`
-    of the width. Elsewhere, frames of a run are evenly spaced in time.
+    In unedited footage, which comes with a detector of `cuts`, a run goes on across dropped frames,
+    so that a slow camera still gives pairs, and it ends at a cut. Frames are dropped there until
+    things have moved by `min_shift` of the width. Elsewhere, frames of a run are evenly spaced in
+    time. Frames that a published list has decided on are never dropped.
     """
     last: Frame | None = None
-    cuts = CutDetector()
     for frame in frames:
         resized = last is None or frame["source_size"] != last["source_size"]
-        if last and not resized and drop_still and _is_still(frame["image"], last["image"]):
+        may_drop = drop_still and not resized and "is_target" not in frame
+        if last and may_drop and _is_still(frame["image"], last["image"]):
             continue
-        starts = (unedited and cuts.is_cut(frame["image"])) or resized
-        if last and not unedited:
+        starts = bool(cuts and cuts.is_cut(frame["image"])) or resized
+        if last and not cuts:
             starts |= frame["number"] != last["number"] + 1
         elif last and not starts and _moved_less(last["image"], frame["image"], min_shift):
             continue

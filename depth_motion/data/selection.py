@@ -27,7 +27,7 @@ def sample(settings: Mapping[str, Any], split: str, seed: int) -> similarity.Gre
     """Up to SAMPLES of any dataset's images, grey and square. Nothing has to be prepared."""
     source, request = datasets.make_request(settings, split)
     rng, kept = np.random.default_rng(seed), list[Callable[[], Frame]]()
-    shots = source.shots(request, datasets.cache_dir(settings) / "downloads")
+    shots = source.shots(request, datasets.downloads(settings))
     for count, read in enumerate(read for shot in shots for read in shot.readers):
         if count < SAMPLES:  # Reservoir sampling, since a video's length is not known.
             kept.append(read)

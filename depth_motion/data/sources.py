@@ -2,6 +2,8 @@
 
 import dataclasses
 import fnmatch
+import hashlib
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -11,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from depth_motion.errors import UserError
-from depth_motion.io import images
+from depth_motion.io import files, images
 
 # One frame, at its source's size. docs/data.md describes the fields. "image" and "number" are
 # always there; a jump in the numbers ends a run of consecutive frames.
@@ -25,7 +27,7 @@ class Request:
     """Which part of a dataset to read."""
 
     root: Path
-    split: str  # "train" or "test".
+    split: str  # "train", "val" or "test".
     fields: tuple[str, ...] = ()  # Wanted beside the image.
     truth: str = ""  # The kind of truth, when the frames are for scoring.
     size: tuple[int, int] | None = (128, 416)  # At which images are stored. None is their own.
@@ -35,6 +37,7 @@ class Request:
     scenes: int = 0  # How many to render.
     # The values of the source's own settings. Those that are not the default join the digest.
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    snippets: bool = dataclasses.field(default=True, repr=False)  # For scoring trajectories.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,18 +63,48 @@ class Source:
     published: bool = True  # If so, it has a usual place and needs no root.
     is_video: bool = True
     unedited: bool = False  # Whether shots may hold cuts and slow stretches.
+    splits: Callable[[Request], tuple[str, ...]] = lambda request: ("train", "test")
+    # For each option that may be "auto": what that means for the files at hand.
+    settlers: Mapping[str, Callable[[Request, Path], Any]] = dataclasses.field(default_factory=dict)
+    # Goes up when the same files are read differently, so that they are prepared again.
+    revision: Callable[[Request], int] = lambda request: 0
+
+    def settled(self, request: Request, downloads: Path, keys: Iterable[str]) -> Request:
+        """With the files at hand deciding those options."""
+        values = {key: self.settlers[key](request, downloads) for key in keys}
+        return dataclasses.replace(request, options={**request.options, **values})
+
+    def fingerprint(self, request: Request, downloads: Path) -> str:
+        """A digest of the request and of the name, size and time of every file that it reads."""
+        digest = hashlib.sha256(f"{request!r}{self.revision(request) or ''}".encode())
+        for key, value in request.options.items():
+            digest.update(f"{key}={value}\n".encode() if value != self.options[key] else b"")
+        shots = 0
+        for shot in self.shots(request, downloads):
+            shots += 1
+            for path in shot.files:
+                with files.reading(path):
+                    digest.update(os.fsencode(files.signature(path) + "\n"))
+        if not shots:
+            raise UserError(f"{request.root} has no {request.split} data. {self.help}")
+        return digest.hexdigest()[:16]
 
 
-def with_snippets(scored: Iterable[int], available: Iterable[int]) -> list[int]:
+def with_snippets(request: Request, scored: Iterable[int], available: Iterable[int]) -> list[int]:
     """The numbers of the scored frames and of those that follow each, where they exist."""
-    wanted = {number + offset for number in scored for offset in range(SNIPPET)}
+    offsets = range(SNIPPET if request.snippets else 1)
+    wanted = {number + offset for number in scored for offset in offsets}
     return sorted(wanted.intersection(available))
+
+
+def without_variant(scene: str) -> str:
+    """Middlebury has Pipes-perfect and Pipes-imperfect, and MotorcycleE beside Motorcycle."""
+    return re.sub(r"(-(im)?perfect|(?<=[a-z])[A-Z]\d?)$", "", scene)
 
 
 def is_listed(scene: str, listing: str) -> bool:
     """Whether a list such as "33-40,Pipes,alley*" names a scene, or a variant of that scene."""
-    # Middlebury has Pipes-perfect and Pipes-imperfect, and MotorcycleE beside Motorcycle.
-    names = {scene.lower(), re.sub(r"(-(im)?perfect|(?<=[a-z])[A-Z]\d?)$", "", scene).lower()}
+    names = {scene.lower(), without_variant(scene).lower()}
     for entry in listing.lower().replace(" ", "").split(","):
         numbers = re.fullmatch(r"(\d+)(?:-(\d+))?", entry)
         if numbers and scene.isdecimal():

@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from depth_motion.data import transforms
-from depth_motion.data.datasets import Frames
 from depth_motion.data.pipeline import Example
+from depth_motion.data.prepared import Frames
 from depth_motion.errors import UserError
 from depth_motion.ops.resize import Size
 

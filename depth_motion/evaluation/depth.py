@@ -11,8 +11,8 @@ import numpy as np
 
 from depth_motion.data import transforms
 from depth_motion.data.clips import guess_stored_intrinsics
-from depth_motion.data.datasets import Frames
 from depth_motion.data.pipeline import Example
+from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import SNIPPET, Frame
 from depth_motion.evaluation import scoring
 from depth_motion.evaluation.protocols import Protocol

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from depth_motion.data.datasets import Frames
+from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import Frame
 from depth_motion.evaluation.protocols import Protocol
 from depth_motion.evaluation.report import Pictures, Scored
@@ -25,9 +25,17 @@ def score(predictor: Predictor, frames: Frames, protocol: Protocol) -> Iterator[
 def _score(predictor: Predictor, shot: str, frame: Frame) -> Scored:
     known = np.isfinite(frame["disparity"])
     result = predictor.disparity(frame["image"], frame["right"], check=False)
-    scores = disparity_errors(result["disparity"][known], frame["disparity"][known])
-    scores["valid"] = 100 * float(result["valid"][known].mean())
-    return Scored(shot, {"matcher": scores}, partial(_draw, frame, result["disparity"]))
+    parts = {"matcher": known}
+    if "mask" in frame:  # KITTI 2015 scores its moving cars apart from the rest.
+        parts |= {"background": known & ~frame["mask"], "foreground": known & frame["mask"]}
+    pixels = {name: int(part.sum()) for name, part in parts.items()}
+    scores = {
+        name: disparity_errors(result["disparity"][part], frame["disparity"][part])
+        | {"valid": 100 * float(result["valid"][part].mean())}
+        for name, part in parts.items()
+        if pixels[name]
+    }
+    return Scored(shot, scores, partial(_draw, frame, result["disparity"]), pixels)
 
 
 def _draw(frame: Frame, predicted: Disparity) -> Pictures:

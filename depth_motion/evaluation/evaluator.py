@@ -1,14 +1,15 @@
 """Runs a predictor over a split, and averages the scores."""
 
 import collections
+import dataclasses
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
-from tqdm.auto import tqdm
 
+from depth_motion import progress
 from depth_motion.data import datasets
 from depth_motion.errors import UserError, choose
 from depth_motion.evaluation import depth, disparity, report, views
@@ -56,13 +57,13 @@ def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:
 
 def score_split(predictor: Predictor) -> tuple[Result, list[report.Pictures]]:
     """The scores of the split that the predictor's config names, and pictures of a few images."""
-    protocol = _protocol(predictor)
+    name, protocol = _protocol(predictor)
     _, fields, score = _SCORERS[protocol.scores]
     data, split = predictor.config.data.to_dict(), predictor.config.eval.split
     if protocol.scores == "view" and protocol.size:
         data["height"], data["width"] = protocol.size
     frames = datasets.open_frames(data, split, fields, protocol.truth)
-    scored = tqdm(score(predictor, frames, protocol), "Scoring", unit=" images", disable=None)
+    scored = progress.counted(score(predictor, frames, protocol), "Scoring", "images")
     by_shot, shown, every = collections.defaultdict(list), [], 1
     for count, image in enumerate(scored):
         by_shot[image.shot].append((image.scores, image.pixels))
@@ -72,11 +73,17 @@ def score_split(predictor: Predictor) -> tuple[Result, list[report.Pictures]]:
             shown, every = shown[::2], 2 * every
     if not by_shot:
         raise UserError(f"No image of the {split} split has {protocol.truth} truth to score.")
-    return _result(predictor, protocol, by_shot), [draw() for draw in shown]
+    result = _result(predictor, name, protocol, by_shot)
+    if resolution := datasets.make_request(data, split)[1].options.get("resolution"):
+        result["protocol"]["resolution"] = resolution
+    return result, [draw() for draw in shown]
 
 
 def _result(
-    predictor: Predictor, protocol: Protocol, by_shot: Mapping[str, list[tuple[report.Scores, int]]]
+    predictor: Predictor,
+    name: str,
+    protocol: Protocol,
+    by_shot: Mapping[str, list[report.Weighted]],
 ) -> Result:
     config, everything = predictor.config, list(itertools.chain(*by_shot.values()))
     scores = report.average(everything, protocol.pooled)
@@ -85,7 +92,7 @@ def _result(
         "step": predictor.step,
         "units": predictor.units,
         "protocol": {
-            "name": config.eval.protocol,
+            "name": name,
             "split": config.eval.split,
             "truth": protocol.truth,
             "crop": protocol.crop_name,
@@ -104,7 +111,8 @@ def _result(
     }
 
 
-def _protocol(predictor: Predictor) -> Protocol:
+def _protocol(predictor: Predictor) -> tuple[str, Protocol]:
+    """The one that the config names, as it applies to the files at hand, and its name."""
     config = predictor.config
     if not config.eval.protocol:
         raise UserError(
@@ -112,4 +120,11 @@ def _protocol(predictor: Predictor) -> Protocol:
             "--config.data.name, --config.data.root and --config.eval.protocol."
         )
     fitting = {n: p for n, p in PROTOCOLS.items() if predictor.task in _SCORERS[p.scores][0]}
-    return choose(fitting, config.eval.protocol, "eval.protocol")
+    name = config.eval.protocol
+    protocol = choose(fitting, name, "eval.protocol")
+    if protocol.otherwise and not datasets.has_truth(
+        config.data, config.eval.split, protocol.truth
+    ):
+        name, protocol = protocol.otherwise, fitting[protocol.otherwise]
+    pooled = protocol.pooled or config.data.name in protocol.pooled_on
+    return name, dataclasses.replace(protocol, pooled=pooled)

@@ -1,7 +1,7 @@
 """An evaluation's averages, table and picture."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import UInt8
@@ -10,8 +10,8 @@ from depth_motion.data.transforms import resize_image
 from depth_motion.io import pictures
 from depth_motion.io.images import Rgb
 
-T = TypeVar("T")
 Scores = dict[str, dict[str, float]]  # By row of the table, then by metric. The first row leads.
+Weighted = tuple[Scores, int | dict[str, int]]  # With the pixels behind all rows, or behind each.
 Pictures = dict[str, Rgb]  # By title: the input, the prediction, then any others.
 
 _MAX_SHOTS_LISTED = 8
@@ -24,16 +24,17 @@ class Scored(NamedTuple):
     shot: str
     scores: Scores
     draw: Callable[[], Pictures]
-    pixels: int = 1
+    pixels: int | dict[str, int] = 1
 
 
-def average(images: Sequence[tuple[Scores, int]], pooled: bool = False) -> Scores:
+def average(images: Sequence[Weighted], pooled: bool = False) -> Scores:
     """Each metric's mean over the images that have it, or if `pooled` over all their pixels."""
     values: dict[str, dict[str, list[tuple[float, int]]]] = {}
     for scores, pixels in images:
         for row, metrics in scores.items():
+            weight = pixels[row] if isinstance(pixels, dict) else pixels
             for metric, value in metrics.items():
-                values.setdefault(row, {}).setdefault(metric, []).append((value, pixels))
+                values.setdefault(row, {}).setdefault(metric, []).append((value, weight))
 
     def mean(metric: str, pairs: list[tuple[float, int]]) -> float:
         numbers, pixels = np.transpose(pairs)
@@ -43,7 +44,7 @@ def average(images: Sequence[tuple[Scores, int]], pooled: bool = False) -> Score
     return {row: {m: mean(m, v) for m, v in metrics.items()} for row, metrics in values.items()}
 
 
-def lead(scores: Mapping[str, T]) -> T:
+def lead[T](scores: Mapping[str, T]) -> T:
     """The row by which models are compared."""
     return next(iter(scores.values()))
 
@@ -66,7 +67,8 @@ def table(result: dict[str, Any]) -> str:
         f"{protocol['name']}, {protocol['split']} split, step {result['step']}: "
         f"{result['images']} of {result['images_in_split']} images",
         f"truth: {protocol['truth']}; crop: {protocol['crop']}; cap: {cap}; "
-        f"scaling: {protocol['scaling']}",
+        f"scaling: {protocol['scaling']}; average: over {protocol['average']}"
+        + (f"; resolution: {protocol['resolution']}" if "resolution" in protocol else ""),
         " " * width + "".join(f"{metric:>10}" for metric in lead(rows)),
     ]
     for name, row in rows.items():

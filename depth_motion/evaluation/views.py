@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from depth_motion.data import datasets, transforms
+from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import Frame
 from depth_motion.errors import UserError
 from depth_motion.evaluation.protocols import Protocol
@@ -25,7 +26,7 @@ _BANDS = 12
 _render, _render_smoothed = jax.jit(dibr.render), jax.jit(parallax.smoothed)
 
 
-def score(predictor: Predictor, frames: datasets.Frames, protocol: Protocol) -> Iterator[Scored]:
+def score(predictor: Predictor, frames: Frames, protocol: Protocol) -> Iterator[Scored]:
     """The baselines' shifts and scales are fitted on training pairs."""
     size = frames[0]["image"].shape[:2]
     window = protocol.window(size)

@@ -9,7 +9,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from depth_motion.errors import NO_CHECKPOINT, UserError, explaining
-from depth_motion.io import files
+from depth_motion.io import buckets, files
 
 FORMAT_VERSION = 1
 Record = dict[str, Any]  # docs/training.md lists its keys.
@@ -31,6 +31,7 @@ def manager(workdir: Path, writable: bool = False) -> ocp.CheckpointManager:
 
 def latest_step(workdir: Path) -> int | None:
     """Of the workdir's complete checkpoints, if it has any."""
+    buckets.forget_listings(workdir)
     if not (workdir / "checkpoints").is_dir():
         return None
     with contextlib.closing(manager(workdir)) as store:
@@ -88,6 +89,13 @@ def read_tree(store: ocp.CheckpointManager, item: str, like: Any = None) -> Any:
     return _restore(store, item, ocp.args.StandardRestore(like))
 
 
+def names(store: ocp.CheckpointManager, item: str, group: str) -> list[str]:
+    """The keys of one dictionary in the latest "params" or "training", without reading them."""
+    path = store.directory / str(store.latest_step())
+    with _explaining_read(path):
+        return list(ocp.StandardCheckpointHandler().metadata(path / item)[group] or ())
+
+
 def read_model(workdir: Path) -> tuple[Record, Any]:
     """The latest record and parameters, leaving the workdir as it is."""
     if (workdir / "checkpoints").is_dir():
@@ -104,10 +112,13 @@ def _explaining_save(store: ocp.CheckpointManager) -> contextlib.AbstractContext
     )
 
 
+def _explaining_read(path: Path) -> contextlib.AbstractContextManager[None]:
+    return explaining(
+        f"Cannot read the checkpoint {path} ({{cause}}). Remove it to use the one before."
+    )
+
+
 def _restore(store: ocp.CheckpointManager, item: str, args: Any) -> Any:
     step = store.latest_step()
-    path = store.directory / str(step)
-    with explaining(
-        f"Cannot read the checkpoint {path} ({{cause}}). Remove it to use the one before."
-    ):
+    with _explaining_read(store.directory / str(step)):
         return store.restore(step, args=ocp.args.Composite(**{item: args}))[item]

@@ -21,7 +21,7 @@ def write_16_bits(path: Path, depth: Depth, steps_per_unit: int) -> None:
 
 def read_any(path: Path) -> Depth:
     """A picture's or a .npy file's own numbers. A sensor's 65535, NaN and infinity become 0."""
-    readers = {".npy": _read_array, ".pfm": disparity_files.read_pfm}
+    readers = {".npy": arrays.read_npy, ".pfm": disparity_files.read_pfm}
     values = readers.get(path.suffix.lower(), images.read_values)(path)
     if values.ndim == 3 and (values[..., :1] == values[..., :3]).all():
         values = values[..., 0]
@@ -30,13 +30,6 @@ def read_any(path: Path) -> Depth:
     images.check_size(values.shape[0], values.shape[1], path)
     known = np.isfinite(values) & (values > 0) & ((values != 65535) | (values.dtype.kind == "f"))
     return np.where(known, values, 0).astype(np.float32)
-
-
-def _read_array(path: Path) -> np.ndarray:
-    with files.reading(path):
-        if files.size(path) > 8 * images.MAX_PIXELS + 1024:
-            raise UserError(f"{path} is over the limit of {images.MAX_PIXELS // 10**6} megapixels.")
-        return arrays.decode_npy(path.read_bytes()).squeeze()
 
 
 def check(depth: Depth, source: Path, plausible: tuple[float, float] = (0, np.inf)) -> Depth:
@@ -70,12 +63,12 @@ def from_disparity(disparity: disparity_files.Disparity, focal_times_baseline: f
 
 
 def read_lidar_depth(
-    path: Path, pixel_from_lidar: Float[np.ndarray, "3 4"], size: tuple[int, int]
+    path: Path, pixel_from_lidar: Float[np.ndarray, "3 4"], size: tuple[int, int], as_eigen: bool
 ) -> Depth:
-    """Projects a KITTI scan as the Eigen protocol does, quirks included, so that scores compare.
+    """Projects a KITTI scan. Of several points in a pixel, the nearest is kept.
 
-    Depth is the distance along the lidar's forward axis, not the camera's, and pixels are moved
-    by one as in the MATLAB original. Of several points in a pixel, the nearest is kept.
+    With `as_eigen` it has that protocol's quirks, so that scores compare: depth is the distance
+    along the lidar's forward axis, not the camera's, and pixels are moved by one as in MATLAB.
     """
     with files.reading(path):
         points = np.frombuffer(path.read_bytes(), np.float32).reshape(-1, 4)[:, :3]
@@ -83,8 +76,10 @@ def read_lidar_depth(
         raise UserError(f"{path} is empty.")
     points = points[points[:, 0] >= 0]
     projected = points @ pixel_from_lidar[:, :3].T + pixel_from_lidar[:, 3]
-    columns, rows = (np.round(projected[:, :2] / projected[:, 2:]) - 1).T
+    columns, rows = (np.round(projected[:, :2] / projected[:, 2:]) - as_eigen).T
+    distances = points[:, 0] if as_eigen else projected[:, 2].astype(np.float32)
     inside = (columns >= 0) & (columns < size[1]) & (rows >= 0) & (rows < size[0])
+    inside &= distances >= 0
     depth = np.full(size, np.inf, np.float32)
-    np.minimum.at(depth, (rows[inside].astype(int), columns[inside].astype(int)), points[inside, 0])
+    np.minimum.at(depth, (rows[inside].astype(int), columns[inside].astype(int)), distances[inside])
     return np.where(np.isinf(depth), 0, depth)

@@ -4,11 +4,12 @@ import contextlib
 import json
 import os
 import re
+import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, cast
 
-from depth_motion.errors import UserError
+from depth_motion.errors import UserError, explaining
 
 
 def location(path: str | os.PathLike[str]) -> Path:
@@ -17,6 +18,8 @@ def location(path: str | os.PathLike[str]) -> Path:
         return Path(path).expanduser()
     from etils import epath
 
+    with explaining(f"Cannot reach {path} ({{cause}}). For gs://, run ./install.sh gcs."):
+        epath.backend.fsspec_backend.fs(path)
     return cast(Path, epath.Path(path))
 
 
@@ -90,6 +93,11 @@ def write_json(path: Path, value: Any) -> None:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a hidden path to write to, which becomes `path` only once it is complete."""
+    if is_remote(path):  # An object appears all at once, but not every writer can reach a bucket.
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, path.name)
+            path.write_bytes(Path(folder, path.name).read_bytes())
+        return
     partial = path.with_name(f".partial.{path.name}")
     try:
         yield partial

@@ -35,6 +35,12 @@ def read_image(path: Path) -> Rgb:
         return np.asarray(picture.convert("RGB"))
 
 
+def read_size(path: Path) -> tuple[int, int]:
+    """The height and width as stored, from the header alone."""
+    with _opened(path) as file:
+        return file.height, file.width
+
+
 def read_values(path: Path) -> Shaped[np.ndarray, "h w *c"]:
     """Reads a picture that holds numbers, such as depth or a mask, without converting them."""
     with _opened(path) as file:
@@ -77,7 +83,13 @@ def to_grey(image: Rgb) -> Luma:
 def standardise(image: Pixels, where: Pixels = True) -> Pixels:
     """Gives a NumPy or JAX image a mean of 0 and a deviation of 1, measured `where` it counts."""
     values = image.astype("float32")
-    return (values - values.mean(where=where)) / (values.std(where=where) + 1e-3)
+    mean, deviation = moments(values, where)
+    return (values - mean) / deviation
+
+
+def moments(values: Pixels, where: Pixels = True) -> tuple[Pixels, Pixels]:
+    """The mean, and a deviation that is safe to divide by."""
+    return values.mean(where=where), values.std(where=where) + 1e-3
 
 
 def check_size(height: int, width: int, source: Path) -> None:

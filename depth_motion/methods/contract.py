@@ -10,8 +10,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Key, Scalar, UInt8
 
-from depth_motion.data.datasets import Frames
 from depth_motion.data.pipeline import Example, Examples
+from depth_motion.data.prepared import Frames
 from depth_motion.errors import choose
 from depth_motion.io.images import Rgb
 

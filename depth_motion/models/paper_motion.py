@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Key
+from jaxtyping import Array, Float, Key, ScalarLike
 
 from depth_motion.models.layers import GLOROT, Conv
 from depth_motion.ops import safe
@@ -47,12 +47,17 @@ class PaperMotionNet(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, pair: Maps) -> PaperMotion:
+    def __call__(self, pair: Maps, antisymmetry: ScalarLike = 0.0) -> PaperMotion:
+        """The second half of the batch holds the first half's pairs in reverse.
+
+        At an `antisymmetry` of 1, the camera's motion is f(a, b) - f(b, a). At 0 it is f(a, b).
+        """
         levels = [pair.astype(self.dtype)]
         for level in range(7):
             levels.append(nn.relu(Conv(self.width << level, stride=2)(levels[-1])))
         bottleneck = levels[-1].astype(jnp.float32).mean((1, 2))
         ego = nn.Dense(6, use_bias=False, kernel_init=GLOROT, precision="highest")(bottleneck)
+        ego -= antisymmetry * jnp.roll(ego, len(ego) // 2, 0)
         field = nn.Dense(3, kernel_init=GLOROT, precision="highest")(ego)[:, None, None]
         for features in reversed(levels):
             field = Refinement()(field, features)

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from absl import logging
 
@@ -37,11 +37,19 @@ def collapse(health: Mapping[str, float], floors: Mapping[str, float]) -> str | 
 
 
 @contextlib.contextmanager
-def noticing(number: signal.Signals) -> Iterator[threading.Event]:
-    """Turns a signal into an event, so that a step and a save can finish first."""
-    received = threading.Event()
+def noticing(*numbers: signal.Signals) -> Iterator[Callable[[], int]]:
+    """Defers signals, so that a step and a save can finish. Yields what tells the last, or 0."""
+    received = [0]
+
+    def notice(number: int, _: object) -> None:
+        if number == received[-1] == signal.SIGINT:  # A second Ctrl-C does not wait.
+            raise KeyboardInterrupt
+        received.append(number)
+
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():  # Only it may handle signals.
-            before = signal.signal(number, lambda *_: received.set())
-            stack.callback(signal.signal, number, before or signal.SIG_DFL)
-        yield received
+            for number in numbers:
+                stack.callback(
+                    signal.signal, number, signal.signal(number, notice) or signal.SIG_DFL
+                )
+        yield lambda: received[-1]

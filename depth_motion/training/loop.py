@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import jax
-import numpy as np
 from absl import logging
 from ml_collections import ConfigDict
 
@@ -18,54 +17,81 @@ from depth_motion.errors import UserError
 from depth_motion.evaluation.evaluator import evaluate
 from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method
-from depth_motion.training import echo, guards, parallel, starting
+from depth_motion.progress import Every
+from depth_motion.training import cluster, echo, guards, parallel, starting
 from depth_motion.training import workdir as workdirs
-from depth_motion.training.clock import Clock, Every
+from depth_motion.training.clock import Clock, planned_steps, steps_an_epoch
+from depth_motion.training.parallel import Status
 from depth_motion.training.reporting import Reporter
 from depth_motion.training.step import State, train_step
 
 
 def train(config: ConfigDict, workdir: str | Path, started: float | None = None) -> None:
-    """Trains, or resumes what the workdir holds. On SIGTERM it saves and exits.
+    """Trains, or resumes what the workdir holds. On SIGTERM or Ctrl-C it saves and exits.
 
     A length in minutes counts from `started`, on `time.monotonic`; by default, from this call.
     """
     started = time.monotonic() if started is None else started
     runtime.prepare()
     settings.check(config)
+    methods.build(config)  # A mistake in the settings is named before any in the data.
     folder = files.location(workdir)
-    config = starting.fitted_to_data(config, checkpoints.latest_record(folder))
-    method = methods.build(config)
+    record = checkpoints.latest_record(folder)
+    config = starting.fitted_to_devices(config, record)
     devices = parallel.Devices(config.train.batch_size, config.train.accumulate)
-    frames = datasets.open_frames(config.data, "train", method.fields)
+    with cluster.leader_first():
+        config = starting.fitted_to_data(config, record)
+        method = methods.build(config)
+        frames = datasets.open_frames(config.data, "train", method.fields)
     examples = method.examples(frames)
+    logging.info("Prepared data: %s\nConfig:\n%s", frames.folder, config.to_json_best_effort())
 
     with workdirs.opened(folder) as store:
         run = workdirs.Run(store, method, config, frames)
-        state, frozen, spent = run.start()
-        clock = Clock(config.train.num_steps, config.train.minutes, started, spent)
-        step = int(state.step)
-        print(f"Training on {len(examples)} examples, from step {step}, in {folder}", flush=True)
+        with cluster.leader_first():  # One download of the weights.
+            state, frozen, spent = run.start()
+        step, count = int(state.step), len(examples)
+        length = planned_steps(config, count), config.train.minutes
+        clock = Clock(*length, started, spent, steps_an_epoch(config, count))
+        if cluster.leads():
+            print(f"Training on {count} examples, from step {step}, in {folder}")
+            print(_plan(config, clock, devices), flush=True)
         batches = _batches(config, examples, devices.encoder(method.encode, frozen), step)
-        logs, profile_steps = folder / "tensorboard", config.train.profile_steps
-        reporter = Reporter(logs, step, clock.progress(step), profile_steps)
+        reporter = Reporter(folder / "tensorboard", step, clock, config.train.profile_steps)
 
         def save(state: State, finished: bool) -> None:
             run.save(state, frozen, clock.seconds, finished)
 
-        with contextlib.closing(reporter), guards.noticing(signal.SIGTERM) as terminated:
-            state, finished = _run(
-                method, config, devices, state, batches, clock, reporter, save, terminated.is_set
+        with contextlib.closing(reporter), guards.noticing(signal.SIGTERM, signal.SIGINT) as heard:
+            state, status = _run(
+                method, config, devices, state, batches, clock, reporter, save, heard
             )
 
-    if not finished:
-        print(f"Stopped and saved at step {state.step}. The same command resumes.")
-        raise SystemExit(128 + signal.SIGTERM)
+    with cluster.leader_first():  # The others would not wait at their exit for a long evaluation.
+        if status.progress >= 1:
+            _finish(method, config, state, clock, workdir)
+    if status.progress < 1:
+        print(f"Stopped and saved at step {state.step}. The same command resumes.", flush=True)
+        raise (
+            KeyboardInterrupt if status.signal == signal.SIGINT else SystemExit(128 + status.signal)
+        )
+
+
+def _plan(config: ConfigDict, clock: Clock, devices: parallel.Devices) -> str:
+    size = f"the {config.size} size, " if config.size else ""
+    batch = f"{size}batches of {config.train.batch_size} on {devices.describe()}"
+    return f"Plan: {batch}, {clock.describe()}."
+
+
+def _finish(
+    method: Method, config: ConfigDict, state: State, clock: Clock, workdir: str | Path
+) -> None:
     if problem := _collapse(method, config, state):
         raise UserError(problem)
-    print(f"Finished at step {state.step} after {clock.seconds:.0f} s.")
-    if config.train.evaluate_at_end and jax.process_index() == 0:
-        evaluate(workdir)
+    if cluster.leads():
+        print(f"Finished at step {state.step} after {clock.seconds:.0f} s.", flush=True)
+        if config.train.evaluate_at_end:
+            evaluate(workdir)
 
 
 def _run(
@@ -77,40 +103,41 @@ def _run(
     clock: Clock,
     reporter: Reporter,
     save: Callable[[State, bool], None],
-    terminated: Callable[[], bool],
-) -> tuple[State, bool]:
-    """Steps until the clock runs out or the process is told to stop, and says which it was."""
+    heard: Callable[[], int],
+) -> tuple[State, Status]:
+    """Steps until the clock runs out or a process has heard a signal."""
     update = devices.step(partial(train_step, method, config))
     first = step = int(state.step)
     state = devices.replicate(state)
     logs, saves = Every(config.train.log_seconds), Every(config.train.checkpoint_seconds)
     pending, skipped = [], 0
-    progress, stop = parallel.agree(clock.progress(step), False)
+    status = own = shared = Status(clock.progress(step))
     with contextlib.ExitStack() as until_the_end:
-        while progress < 1 and not stop:
-            batch, waited = next(batches)
-            state, scalars, snapshots = update(state, batch, np.float32(progress))
+        while status.progress < 1 and not status.signal:
+            (batch, waited), earlier = next(batches), shared
+            state, scalars, snapshots, shared = update(state, batch, devices.spread(own))
             step += 1
             if step == first + 1:
                 until_the_end.enter_context(heap.holes_filled())
-                clock.start_schedule()
-            progress, stop = parallel.agree(clock.progress(step), terminated())
-            must_save = saves.due() or progress >= 1 or stop
+                clock.start_schedule(step)
+            own = Status(clock.progress(step), heard())
+            status = parallel.agreed(own, earlier, by_clock=bool(config.train.minutes))
+            must_save = saves.due() or status.progress >= 1 or status.signal
             # Reading scalars one step late lets the host queue the next step while this one runs.
             pending.append((step, scalars | {"input_wait": waited}))
-            while len(pending) > (0 if must_save else 1):
+            while len(pending) > (0 if must_save or step == first + 1 else 1):
                 number, values = jax.device_get(pending.pop(0))
                 skipped = guards.count_skipped(skipped, number, bool(values["skipped"]))
                 if not skipped:
-                    reporter.add(values, progress)
-            if logs.due() or must_save:
+                    reporter.add(values, status.progress)
+            if logs.due() or must_save or step == first + 1:
                 reporter.flush(step)
-                if progress < 1 and (problem := _collapse(method, config, state)):
+                if status.progress < 1 and (problem := _collapse(method, config, state)):
                     logging.warning("Step %d: %s", step, problem)
             if must_save:
-                save(state, progress >= 1)
+                save(state, status.progress >= 1)
                 reporter.show(step, method.draw(parallel.first_snapshot(snapshots)))
-    return state, progress >= 1
+    return state, status
 
 
 def _batches(

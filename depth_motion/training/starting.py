@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 
 from depth_motion import settings
 from depth_motion.data import datasets
+from depth_motion.data.prepared import Frames
 from depth_motion.errors import UserError
 from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method, Params
@@ -23,7 +24,7 @@ def initial_params(method: Method, seed: int, num_videos: int) -> Params:
     return jax.jit(method.init, static_argnums=1)(key, num_videos)
 
 
-def starting_params(method: Method, config: ConfigDict, frames: datasets.Frames) -> Params:
+def starting_params(method: Method, config: ConfigDict, frames: Frames) -> Params:
     """Pretrained and adapted to the data, or taken from `config.init_from`."""
     params = initial_params(method, config.seed, len(frames.videos))
     if not config.init_from:
@@ -43,7 +44,31 @@ def starting_params(method: Method, config: ConfigDict, frames: datasets.Frames)
     return unflatten_dict(fresh | fitting)
 
 
+def fitted_to_devices(config: ConfigDict, record: checkpoints.Record | None = None) -> ConfigDict:
+    """Decides the size and the batch. A run keeps both, and passes its size to a fine-tuning."""
+    size, count = "cpu" if jax.default_backend() == "cpu" else "gpu", jax.device_count()
+    earlier = record
+    if config.init_from and not record:
+        earlier = checkpoints.latest_record(files.location(config.init_from))
+    if earlier:
+        before = settings.from_json(earlier["config"])
+        size, count = before.size or "cpu", before.num_devices if record else count
+    size = size if config.size == "auto" else config.size
+    return settings.override(config, {"size": size, "num_devices": config.num_devices or count})
+
+
 def fitted_to_data(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:
+    """Decides what the config leaves to the dataset. A run keeps the split that it began with."""
+    if undecided := datasets.undecided(config.data):
+        if record:
+            decided = settings.from_json(record["config"]).data
+        else:
+            decided = datasets.make_request(config.data, "train")[1].options
+        config = settings.override(config, {f"data.{key}": decided[key] for key in undecided})
+    return _fitted_to_aspect(config, record)
+
+
+def _fitted_to_aspect(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:
     """With `data.follow_aspect`, images that the network would distort get one of their shape."""
     data = config.data
     began_without = record and not record["config"]["data"].get("follow_aspect")

@@ -7,15 +7,18 @@ from functools import partial
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
+from absl import logging
 from ml_collections import ConfigDict
 
 from depth_motion import settings
-from depth_motion.data.datasets import Frames
+from depth_motion.data.prepared import Frames
 from depth_motion.errors import UserError
 from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method, Params
+from depth_motion.training import cluster
 from depth_motion.training.starting import starting_params
 from depth_motion.training.step import State, fresh_state, split_frozen
 
@@ -23,14 +26,14 @@ _PATHS = (*settings.INPUT_PATHS, "data.cache_dir")
 # What may differ between the processes of one run. All else would make it another run.
 _MAY_CHANGE = (
     "train.", "eval.", "stereo.", "model.dtype", "model.encoder.weights", "data.min_shift",
-    "data.follow_aspect", *_PATHS,
+    "data.follow_aspect", "data.kitti_split", "data.resolution", "size", "num_devices", *_PATHS,
 )  # fmt: skip
 
 
 @contextlib.contextmanager
 def opened(workdir: Path) -> Iterator[ocp.CheckpointManager]:
     """The workdir's checkpoints, held against other trainers. Leaving waits for pending saves."""
-    writes = jax.process_index() == 0
+    writes = cluster.leads()
     (workdir / "checkpoints").mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         if writes:
@@ -58,17 +61,22 @@ class Run:
             params, frozen = split_frozen(method, checkpoints.read_tree(self.store, "params"))
             shapes = _training_part(jax.eval_shape(partial(fresh_state, method, config), params))
             like = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+            kept = checkpoints.names(self.store, "training", "health")
+            like["health"] = {name: like["health"][name] for name in kept}
             state = State(params, **checkpoints.read_tree(self.store, "training", like))
+            # A diagnostic that is newer than the run starts at its floor.
+            floors = {name: jnp.float32(floor) for name, floor in method.floors.items()}
+            state = state._replace(health=floors | state.health)
         else:
             params, frozen = split_frozen(method, starting_params(method, config, self.frames))
             state = jax.jit(partial(fresh_state, method, config))(params)
-        if jax.process_index() == 0:
+        if cluster.leads():
             files.write_json(self.store.directory.parent / "config.json", self._stored_config())
         return state, jax.device_get(frozen), record["seconds"] if record else 0.0
 
     def save(self, state: State, frozen: Params, seconds: float, finished: bool) -> None:
         """Copies the state, whose memory the next step reuses, and writes it in the background."""
-        if jax.process_index() != 0:
+        if not cluster.leads():
             return
         state = jax.tree.map(np.array, state)
         step = int(state.step)
@@ -78,6 +86,7 @@ class Run:
             "config": self._stored_config(),
         }  # fmt: skip
         checkpoints.save(self.store, record, state.params | frozen, _training_part(state))
+        logging.info("Saving step %d.", step)
 
     def _stored_config(self) -> dict:
         """With absolute paths, so that the workdir finds its data from any folder."""

@@ -37,7 +37,8 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
             shot = functools.partial(_shot, request, name, cameras[name], vehicle[name])
             if request.truth:
                 truths = {n: path for n, path in disparities[name].items() if n in paths}
-                yield shot({n: paths[n] for n in sources.with_snippets(truths, paths)}, truths)
+                numbers = sources.with_snippets(request, truths, paths)
+                yield shot({n: paths[n] for n in numbers}, truths)
                 continue
             yield shot(paths, {})
             if "baseline" in request.fields:
@@ -96,4 +97,5 @@ SOURCE = Source(
         "leftImg8bit_sequence/train/aachen/aachen_000000_000000_leftImg8bit.png."
     ),
     truths=("disparity",),
+    splits=lambda request: ("train", "val", "test"),
 )

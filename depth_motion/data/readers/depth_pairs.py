@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 import re
 from collections.abc import Iterator
 from fractions import Fraction
@@ -43,17 +44,23 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
 
 def find_pairs(root: Path, truth_root: Path | None = None) -> list[tuple[Path, Path]]:
     """Images and depth files whose paths agree but for words such as "rgb" and "depth"."""
-    groups: dict[tuple[str, ...], tuple[list[Path], list[Path]]] = {}
+    # By what their paths share: each file, with how strongly its path speaks of depth.
+    groups: dict[tuple[str, ...], dict[Path, float]] = collections.defaultdict(dict)
     for base in (root, *([truth_root] if truth_root and truth_root != root else [])):
         for path in files.walk(base, images.SUFFIXES + _ARRAYS):
             if base == root and truth_root not in (None, root) and path.is_relative_to(truth_root):
                 continue
             words = re.split(r"[\W_]+", str(path.relative_to(base).with_suffix("")).lower())
-            is_depth = base != root or path.suffix.lower() in _ARRAYS or _DEPTH_WORDS & set(words)
+            is_depth = base != root or path.suffix.lower() in _ARRAYS
             key = tuple(word for word in words if word not in _ROLE_WORDS)
-            groups.setdefault(key, ([], []))[bool(is_depth)].append(path)
+            groups[key][path] = math.inf if is_depth else sum(w in _DEPTH_WORDS for w in words)
     pairs: list[tuple[Path, Path]] = []
-    for pictures, depths in groups.values():
+    for group in groups.values():
+        # A folder such as nyu_depth_v2 lies above both, and says nothing of either.
+        pictures = [
+            path for path, hints in group.items() if hints == min(group.values()) < math.inf
+        ]
+        depths = [path for path in group if path not in pictures]
         if len(pictures) == 2 and not depths and not truth_root:  # As in 7.jpg and 7.png.
             depths = [path for path in pictures if path.suffix.lower() in _LOSSLESS][:1]
             pictures = [path for path in pictures if path not in depths]
@@ -114,7 +121,7 @@ SOURCE = Source(
         "and 7_depth.npy, or rgb/7.png and depth/7.png. Folders named train and test are the "
         "splits; otherwise config.data.held_out names the test split, or it is the last tenth."
     ),
-    truths=("sensor",),
+    truths=("sensor", "in_painted", "raw"),
     options={"depth_unit": "", "relative": False, "held_out": "", "plausible_metres": (0.2, 150.0)},
     published=False,
     is_video=False,

@@ -1,81 +1,66 @@
-"""KITTI raw (Geiger et al. 2013), split by drive as in Eigen et al. 2014."""
+"""KITTI raw (Geiger et al. 2013). `kitti_splits` says which frames are used for what."""
 
 import functools
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from absl import logging
+
 from depth_motion.data import sources
-from depth_motion.data.readers import kitti_rig, lists
+from depth_motion.data.readers import kitti_rig, kitti_splits
+from depth_motion.data.readers.kitti_splits import LEFT, RIGHT, Listed
 from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import UserError, choose
 from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images
 
-_TEST_DRIVES_BY_DATE = {
-    "2011_09_26": (2, 9, 13, 20, 23, 27, 29, 36, 46, 48, 52, 56, 59, 64, 84, 86, 93, 96, 101,
-                   106, 117),
-    "2011_09_28": (2,),
-    "2011_09_29": (71,),
-    "2011_09_30": (16, 18, 27),
-    "2011_10_03": (27, 47),
-}  # fmt: skip
-TEST_DRIVES = frozenset(
-    f"{date}_drive_{number:04d}_sync"
-    for date, numbers in _TEST_DRIVES_BY_DATE.items()
-    for number in numbers
-)
-_LEFT, _RIGHT = "image_02", "image_03"
 _STANDSTILL = 0.05  # Metres a frame.
 
 
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
-    """Both colour cameras for training; the left one for scoring."""
-    is_test = request.split == "test"
-    drives = [d for d in _find_drives(request.root) if (d.name in TEST_DRIVES) == is_test]
-    if "right" in request.fields:
-        yield from _pair_shots(drives)
+    """Both colour cameras for training and validation; the left one for other scoring."""
+    drives = [d for d in _find_drives(request.root) if kitti_splits.includes(request, d.name)]
+    is_pairs = "right" in request.fields
+    # Right views are scored on every frame of the test drives.
+    needs_list = drives and not (is_pairs and request.split == "test")
+    listed = kitti_splits.listed(request, downloads) if needs_list else None
+    if is_pairs:
+        yield from _pair_shots(drives, listed)
     elif request.truth:
-        listed = _test_frames(request, downloads) if is_test and drives else None
-        for drive in drives:
-            yield _scoring_shot(request, drive, None if listed is None else listed[drive.name])
+        cameras = (LEFT, RIGHT) if request.split == "val" else (LEFT,)
+        for drive, camera in itertools.product(drives, cameras):
+            yield _scoring_shot(request, drive, camera, listed)
     elif "depth" in request.fields:
-        for drive, camera in itertools.product(drives, (_LEFT, _RIGHT)):
-            if (shot := _labelled_shot(request, drive, camera)).files:
+        for drive, camera in itertools.product(drives, (LEFT, RIGHT)):
+            if (shot := _labelled_shot(request, drive, camera, listed)).files:
                 yield shot
     else:
-        static_list = request.splits_dir and request.splits_dir / "static_frames.txt"
-        static_list = static_list if static_list and static_list.exists() else None
-        static = _read_list(static_list) if static_list else defaultdict(set)
-        for drive in drives:
-            yield from _training_shots(request, drive, static[drive.name], static_list)
+        yield from _video_shots(request, drives, listed)
 
 
-def _test_frames(request: Request, downloads: Path) -> dict[str, set[int]]:
-    return _read_list(lists.locate("test_files_eigen.txt", request.splits_dir, downloads))
-
-
-def _pair_shots(drives: list[Path]) -> Iterator[Shot]:
+def _pair_shots(drives: list[Path], listed: Listed | None) -> Iterator[Shot]:
     """Each moment that both cameras saw."""
 
     def read(number: int, left: Path, right: Path) -> Frame:
         views = {"image": images.read_image(left), "right": images.read_image(right)}
-        return views | {"number": number}
+        return views | {"number": number} | ({} if listed is None else {"is_target": True})
 
     for drive in drives:
-        left, right = _images(drive, _LEFT), _images(drive, _RIGHT)
+        left, right = _listed_images(drive, LEFT, listed), _images(drive, RIGHT)
         if pairs := [(n, left[n], right[n]) for n in left if n in right]:
             watched = [path for _, *paths in pairs for path in paths]
             yield Shot(drive.name, watched, [functools.partial(read, *pair) for pair in pairs])
 
 
-def _labelled_shot(request: Request, drive: Path, camera: str) -> Shot:
-    paths = _images(drive, camera)
+def _labelled_shot(request: Request, drive: Path, camera: str, listed: Listed | None) -> Shot:
+    paths = _listed_images(drive, camera, listed)
     truths = _truths(request, request.options["truth"], drive, camera)
     labelled = [(n, paths[n], truths[n]) for n in truths if n in paths]
     watched = [path for _, *both in labelled for path in both]
-    readers = [functools.partial(_read_labelled, drive, camera, *frame) for frame in labelled]
+    known = {} if listed is None else {"is_target": True}
+    read = functools.partial(_read_labelled, request, drive, camera, known)
+    readers = [functools.partial(read, *frame) for frame in labelled]
     return Shot(drive.name, watched and watched + _small_files(drive), readers)
 
 
@@ -90,13 +75,22 @@ def _truths(request: Request, kind: str, drive: Path, camera: str) -> dict[int, 
     return {n: path for place in places for n, path in _numbered(place, (suffix,)).items()}
 
 
-def _read_labelled(drive: Path, camera: str, number: int, image: Path, truth: Path | None) -> Frame:
+def _read_labelled(
+    request: Request,
+    drive: Path,
+    camera: str,
+    known: Frame,
+    number: int,
+    image: Path,
+    truth: Path | None,
+) -> Frame:
     rig = kitti_rig.read_rig(drive.parent, camera)
-    frame = _read_frame(image, number, {"intrinsics": rig.intrinsics})
+    frame = _read_frame(image, number, known | {"intrinsics": rig.intrinsics})
     if not truth:
         return frame
     if truth.suffix == ".bin":
-        depth = depth_files.read_lidar_depth(truth, rig.pixel_from_lidar, frame["image"].shape[:2])
+        size, as_eigen = frame["image"].shape[:2], bool(request.truth)
+        depth = depth_files.read_lidar_depth(truth, rig.pixel_from_lidar, size, as_eigen)
     else:
         depth = depth_files.read_kitti_depth(truth)
     return frame | {"depth": depth_files.check(depth, truth)}
@@ -108,31 +102,47 @@ def _read_frame(path: Path, number: int, known: Frame) -> Frame:
     return frame
 
 
-def _training_shots(
-    request: Request, drive: Path, static: set[int], static_list: Path | None
-) -> Iterator[Shot]:
-    has_oxts = (drive / "oxts").exists()
-    if "travel" in request.fields and not has_oxts:
-        raise UserError(f"Scale from speed needs {drive / 'oxts'}, which is missing.")
+def _video_shots(request: Request, drives: list[Path], listed: Listed | None) -> Iterator[Shot]:
+    """The listed frames with their neighbours, or with no list the frames that move."""
+    static_list = request.splits_dir and request.splits_dir / "static_frames.txt"
+    static_lists = [static_list] if listed is None and static_list and static_list.exists() else []
+    static = kitti_splits.read_list(*static_lists) if static_lists else {}
+    for drive in drives:
+        if "travel" in request.fields and not (drive / "oxts").exists():
+            raise UserError(f"Scale from speed needs {drive / 'oxts'}, which is missing.")
+        small_files = _small_files(drive)
+        for camera, other in ((LEFT, RIGHT), (RIGHT, LEFT)):
+            paths = _images(drive, camera)
+            watched = [*paths.values(), *small_files, *static_lists]
+            if "mask" in request.fields:
+                watched += [sources.mask_path(request, path) for path in paths.values()]
+            if listed is None:
+                still, targets = static.get((drive.name, LEFT), ()), None
+                used = {n: path for n, path in paths.items() if n not in still}
+            else:
+                targets = listed[drive.name, camera]
+                either = targets | listed[drive.name, other]  # Each is the other's stereo partner.
+                used = {n: path for n, path in paths.items() if either & {n - 1, n, n + 1}}
+            name, partner = f"{drive.name}/{camera}", f"{drive.name}/{other}"
+            if paths:
+                readers = _video_readers(request, drive, camera, used, targets)
+                yield Shot(name, watched, readers, stereo_partner=partner)
 
-    def readers(camera: str, paths: dict[int, Path]) -> Iterator[functools.partial[Frame]]:
-        rig = kitti_rig.read_rig(drive.parent, camera)
-        period = kitti_rig.frame_period(drive) if "travel" in request.fields else 0.1
-        for number, path in paths.items():
-            known: Frame = {"intrinsics": rig.intrinsics, "baseline": rig.baseline}
-            if has_oxts:
-                known["travel"] = kitti_rig.speed(drive, number) * period
-            if number not in static and known.get("travel", _STANDSTILL) >= _STANDSTILL:
-                yield functools.partial(_read_training_frame, request, path, number, known)
 
-    for camera, other in ((_LEFT, _RIGHT), (_RIGHT, _LEFT)):
-        paths = _images(drive, camera)
-        watched = [*paths.values(), *_small_files(drive), *filter(None, [static_list])]
-        if "mask" in request.fields:
-            watched += [sources.mask_path(request, path) for path in paths.values()]
-        name, partner = f"{drive.name}/{camera}", f"{drive.name}/{other}"
-        if paths:
-            yield Shot(name, watched, readers(camera, paths), stereo_partner=partner)
+def _video_readers(
+    request: Request, drive: Path, camera: str, paths: dict[int, Path], targets: set[int] | None
+) -> Iterator[functools.partial[Frame]]:
+    rig, has_oxts = kitti_rig.read_rig(drive.parent, camera), (drive / "oxts").exists()
+    period = kitti_rig.frame_period(drive) if "travel" in request.fields else 0.1
+    for number, path in paths.items():
+        known: Frame = {"intrinsics": rig.intrinsics, "baseline": rig.baseline}
+        if has_oxts:
+            known["travel"] = kitti_rig.speed(drive, number) * period
+        if targets is not None:
+            known["is_target"] = number in targets
+        elif known.get("travel", _STANDSTILL) < _STANDSTILL:
+            continue
+        yield functools.partial(_read_training_frame, request, path, number, known)
 
 
 def _read_training_frame(request: Request, path: Path, number: int, known: Frame) -> Frame:
@@ -142,32 +152,59 @@ def _read_training_frame(request: Request, path: Path, number: int, known: Frame
     return frame
 
 
-def _scoring_shot(request: Request, drive: Path, listed: set[int] | None) -> Shot:
-    paths = _images(drive, _LEFT)
-    truths = _truths(request, request.truth, drive, _LEFT)
-    truths = {n: p for n, p in truths.items() if n in paths and (listed is None or n in listed)}
+def _scoring_shot(request: Request, drive: Path, camera: str, listed: Listed | None) -> Shot:
+    paths, scored = _images(drive, camera), _listed_images(drive, camera, listed)
+    truths = _truths(request, request.truth, drive, camera)
+    truths = {n: path for n, path in truths.items() if n in scored}
 
     def read(number: int) -> Frame:
-        frame = _read_labelled(drive, _LEFT, number, paths[number], truths.get(number))
-        if (drive / "oxts").exists():
-            rig = kitti_rig.read_rig(drive.parent, _LEFT)
-            frame["world_from_camera"] = kitti_rig.world_from_camera(drive, number, rig)
-        return frame
+        known = {"is_target": number in truths} | _pose(drive, camera, number)
+        labelled = number, paths[number], truths.get(number)
+        return _read_labelled(request, drive, camera, known, *labelled)
 
-    numbers = sources.with_snippets(truths, paths)
+    numbers = sources.with_snippets(request, truths, paths)
     watched = [*(paths[n] for n in numbers), *truths.values(), *_small_files(drive)]
-    return Shot(drive.name, watched, [functools.partial(read, number) for number in numbers])
+    name = drive.name if camera == LEFT else f"{drive.name}/{camera}"
+    return Shot(name, watched, [functools.partial(read, number) for number in numbers])
+
+
+def _pose(drive: Path, camera: str, number: int) -> Frame:
+    """Depth is scored without it."""
+    if not (drive / "oxts").exists():
+        return {}
+    rig = kitti_rig.read_rig(drive.parent, camera)
+    try:
+        return {"world_from_camera": kitti_rig.world_from_camera(drive, number, rig)}
+    except UserError as error:
+        logging.log_first_n(logging.WARNING, "A trajectory goes unscored: %s", 3, error)
+        return {}
+
+
+def _settle_split(request: Request, downloads: Path) -> str:
+    names = [drive.name for drive in _find_drives(request.root)]
+    return kitti_splits.nearest_to_published(request, names, downloads)
+
+
+def _revision(request: Request) -> int:
+    """Lidar for training is along the camera's axis from revision 1 on."""
+    is_lidar = "depth" in request.fields and request.options["truth"] == "lidar"
+    return int(is_lidar and not request.truth)
 
 
 def _find_drives(root: Path) -> list[Path]:
     """The root may be a drive, a date, the folder of dates, or one above that."""
     found = [root, *(path for above in ("", "*/", "*/*/") for path in root.glob(f"{above}*_sync"))]
-    drives = {p.name: p for p in found if any((p / side).is_dir() for side in (_LEFT, _RIGHT))}
+    drives = {p.name: p for p in found if any((p / side).is_dir() for side in (LEFT, RIGHT))}
     return [drives[name] for name in sorted(drives)]
 
 
 def _images(drive: Path, camera: str) -> dict[int, Path]:
     return _numbered(drive / camera / "data", images.SUFFIXES)
+
+
+def _listed_images(drive: Path, camera: str, listed: Listed | None) -> dict[int, Path]:
+    paths = _images(drive, camera).items()
+    return {n: path for n, path in paths if listed is None or n in listed[drive.name, camera]}
 
 
 def _numbered(folder: Path, suffixes: tuple[str, ...]) -> dict[int, Path]:
@@ -180,18 +217,6 @@ def _small_files(drive: Path) -> list[Path]:
     return sorted([*drive.parent.glob("calib_*.txt"), *files.walk(drive / "oxts", (".txt",))])
 
 
-def _read_list(path: Path) -> dict[str, set[int]]:
-    """Frame numbers by drive, from lines of `date drive number` or of image paths."""
-    numbers = defaultdict(set)
-    for line in files.read_lines(path):
-        words = line.replace("/", " ").split()
-        number = words[-1].partition(".")[0]
-        if len(words) < 3 or not number.isdecimal():
-            raise UserError(f"{path} has a line that names no drive and frame: {line!r}")
-        numbers[words[1]].add(int(number))
-    return numbers
-
-
 SOURCE = Source(
     shots,
     help=(
@@ -201,5 +226,8 @@ SOURCE = Source(
         "The drives of the Eigen test split are never trained on."
     ),
     truths=("lidar", "annotated", "right_view"),
-    options={"truth": "lidar"},
+    options={"truth": "lidar", "kitti_split": "all"},
+    splits=kitti_splits.available,
+    settlers={"kitti_split": _settle_split},
+    revision=_revision,
 )

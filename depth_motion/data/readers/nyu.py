@@ -24,14 +24,20 @@ _LIST_URL = "http://horatio.cs.nyu.edu/mit/silberman/indoor_seg_sup/splits.mat"
 
 
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
-    """One shot for each scene. The layouts may be mixed: folders win over the labelled file."""
+    """One shot for each scene. The layouts may be mixed: folders win over the labelled file.
+
+    The HDF5 layout's truth is in-painted, BTS's is raw, and the labelled file has both.
+    """
     del downloads
     root, is_test = request.root, request.split == "test"
     scenes: dict[str, list[_Sample]] = collections.defaultdict(list)
-    samples: list[_Sample] = [((path,), _read_hdf5) for path in files.walk(root, (".h5",))]
-    for pair in depth_pairs.find_pairs(root):
-        if pair[0].name.startswith("rgb_"):
-            samples.append((pair, _read_bts))
+    found = [] if root.is_file() else list(files.walk(root, (".h5", ".mat")))
+    samples: list[_Sample] = []
+    if request.truth != "raw":
+        samples += [((path,), _read_hdf5) for path in found if path.suffix.lower() == ".h5"]
+    if request.truth != "in_painted":
+        pairs = depth_pairs.find_pairs(root)
+        samples += [(pair, _read_bts) for pair in pairs if pair[0].name.startswith("rgb_")]
     for paths, read in samples:
         folders = paths[0].relative_to(root.parent).parts[:-1]
         if is_test == bool({"test", "val"} & set(folders)):
@@ -39,9 +45,9 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     for scene, own in scenes.items():
         readers = [functools.partial(read, n, *paths) for n, (paths, read) in enumerate(own)]
         yield Shot(scene, [path for paths, _ in own for path in paths], readers, "nyu")
-    labelled = root if root.is_file() else root / _LABELLED
-    if not scenes and labelled.exists():
-        yield from _labelled_shots(request, labelled)
+    labelled = [root] if root.is_file() else [path for path in found if path.name == _LABELLED]
+    if labelled and not scenes:
+        yield from _labelled_shots(request, labelled[0])
 
 
 def _labelled_shots(request: Request, path: Path) -> Iterator[Shot]:
@@ -59,8 +65,9 @@ def _labelled_shots(request: Request, path: Path) -> Iterator[Shot]:
             # MATLAB keeps each name as a reference to an array of character codes.
             codes = file[file["scenes"][0, number]][:].ravel() if "scenes" in file else ()
             scenes["".join(map(chr, codes)) or "labelled"].append(number)
+    key = "rawDepths" if request.truth == "raw" else "depths"
     for scene, own in scenes.items():
-        readers = [functools.partial(_read_labelled, number, path) for number in own]
+        readers = [functools.partial(_read_labelled, number, path, key) for number in own]
         yield Shot(scene, [path, listing], readers, "nyu")
 
 
@@ -72,9 +79,9 @@ def _hdf5(path: Path) -> Iterator[Any]:
         yield file
 
 
-def _read_labelled(number: int, path: Path) -> Frame:
+def _read_labelled(number: int, path: Path, key: str) -> Frame:
     with _hdf5(path) as file:  # MATLAB's axes are in reverse.
-        return _frame(number, file["images"][number].T, file["depths"][number].T, path)
+        return _frame(number, file["images"][number].T, file[key][number].T, path)
 
 
 def _read_hdf5(number: int, path: Path) -> Frame:
@@ -99,6 +106,6 @@ SOURCE = Source(
         "val/official/*.h5; or sync/SCENE/rgb_00000.jpg with sync_depth_00000.png, and "
         "official_splits/test/ in the same form."
     ),
-    truths=("sensor",),
+    truths=("in_painted", "raw", "sensor"),
     is_video=False,
 )

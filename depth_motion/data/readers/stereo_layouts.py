@@ -32,6 +32,11 @@ class Layout:
     visible: Callable[..., Visible] | None = None  # From the disparity and those files.
     with_occlusions: str = ""  # Another file of truth that includes them.
     other_lights: tuple[str, ...] = ()  # The right view under another exposure, lighting, both.
+    foreground: str = ""  # A map of the objects that are scored apart, if it exists.
+
+    def is_official(self, masks: Sequence[Path]) -> bool:
+        """Whether a benchmark has said which pixels are not occluded, with the masks found."""
+        return bool(self.with_occlusions or (masks and self.visible is _is_white))
 
 
 class StereoSet(NamedTuple):
@@ -41,6 +46,7 @@ class StereoSet(NamedTuple):
     example: str  # Of a left image's path.
     usually_held_out: str  # Beside any published test folder.
     layouts: Sequence[Layout]
+    has_sizes: bool = False  # Whether its scenes come in several sizes and variants.
 
 
 def _is_white(_: Disparity, mask: Path) -> Visible:
@@ -87,6 +93,7 @@ def _kitti(left: str, right: str, suffix: str) -> Layout:
         f"disp_noc{suffix}/{{scene}}_10.png",
         functools.partial(formats.read_16_bits, divisor=256),
         with_occlusions=f"disp_occ{suffix}/{{scene}}_10.png",
+        foreground="obj_map/{scene}_10.png",
     )
 
 
@@ -177,7 +184,7 @@ _FREIBURG = "https://lmb.informatik.uni-freiburg.de/resources/datasets/SceneFlow
 SETS = {
     "middlebury": StereoSet(
         "https://vision.middlebury.edu/stereo/data/", "2005/Art/view1.png or Pipes/im0.png",
-        "Adirondack,Motorcycle,Pipes,Recycle", _MIDDLEBURY,
+        "Adirondack,Motorcycle,Pipes,Recycle", _MIDDLEBURY, has_sizes=True,
     ),
     "kitti2012": StereoSet(
         _KITTI_SITE, "training/image_0/000000_10.png", "154-193",

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from depth_motion.data.datasets import Frames
+from depth_motion.data.prepared import Frames
 from depth_motion.data.stills import Stills, StillSpec, blank_still
 from depth_motion.errors import choose
 from depth_motion.io import images, pictures

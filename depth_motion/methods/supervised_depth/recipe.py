@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Key, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.data.datasets import Frames
+from depth_motion.data.prepared import Frames
 from depth_motion.errors import UserError, one_of
 from depth_motion.methods import encoding
 from depth_motion.methods.contract import (

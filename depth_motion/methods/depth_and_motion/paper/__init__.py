@@ -21,6 +21,7 @@ from depth_motion.methods.contract import (
 )
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.common import opposite, twice, unpair
+from depth_motion.methods.depth_and_motion.paper import assisted_start, health
 from depth_motion.methods.depth_and_motion.paper.loss import (
     Scene,
     compare,
@@ -52,12 +53,14 @@ class Networks(nn.Module):
         noise: ScalarLike = 0.0,
         keys: Key[Array, " n"] | None = None,
         num_videos: int = 0,
+        assistance: ScalarLike = 0.0,
     ) -> Scene:
         model = self.config.model
         image = to_float(unpair(batch["pair"]))
         depth = self.depth(image, noise, keys)
-        frame = jnp.concatenate([image, depth[..., None]], -1) if model.depth_input else image
-        motion = self.motion(jnp.concatenate([frame, opposite(frame)], -1))
+        frame = (image - assistance / 2) * (1 + 3 * assistance)
+        frame = jnp.concatenate([frame, depth[..., None]], -1) if model.depth_input else frame
+        motion = self.motion(jnp.concatenate([frame, opposite(frame)], -1), assistance)
         residual = motion.residual * model.object_motion
         if model.auto_mask:
             residual = paper_motion.keep_above_average(residual)
@@ -77,7 +80,8 @@ def build(config: ConfigDict) -> Method:
 
     def init(key: Key[Array, ""], num_videos: int) -> Params:
         batch = batch_of_one(blank)
-        return networks.init(key, batch, num_videos=num_videos)["params"]
+        params = networks.init(key, batch, num_videos=num_videos)["params"]
+        return params | assisted_start.state(0)
 
     return Method(
         fields=spec.fields,
@@ -88,9 +92,10 @@ def build(config: ConfigDict) -> Method:
         predict=partial(_predict, networks),
         draw=common.draw,
         load_pretrained=partial(_load_pretrained, config.model.encoder.weights),
+        adapt=lambda params, frames: params | assisted_start.state(config.train.assisted_steps),
         constrain=_keep_scales_positive,
         per_video=("intrinsics",) * (config.model.intrinsics == "per_video"),
-        floors=common.FLOORS,
+        floors=health.FLOORS,
     )
 
 
@@ -100,18 +105,20 @@ def _loss(
     settings = networks.config.loss
     noise = settings.norm_noise * _ramp(progress, 0, settings.norm_noise_ramp) ** 2
     keys = unpair(jax.vmap(jax.random.split)(keys))
-    scene = networks.bind({"params": params})(batch, noise, keys)
+    scene = networks.bind({"params": params})(batch, noise, keys, 0, assisted_start.weight(params))
     burn_in = _ramp(progress, settings.motion_burn_in / 2, settings.motion_burn_in)
     scene = scene._replace(residual=scene.residual * burn_in)
     if settings.normalise_scale:
         scene = normalise_scale(scene)
     wrap_around = not settings.weights.motion_sparsity
     terms = loss_terms(scene, settings.levels, settings.sparsity, wrap_around)
-    warp = compare(scene).warp
+    warp, warped, _ = compare(scene)
     return Loss(
         common.weighted(terms, settings.weights),
-        common.diagnostics(scene.depth, warp, scene.intrinsics),
+        common.diagnostics(scene.depth, warp, scene.intrinsics)
+        | health.signs_of_learning(scene, warp, warped),
         common.snapshot(scene.image, scene.depth, scene.translation, scene.residual, warp),
+        assisted_start.advance(params),
     )
 
 
@@ -120,7 +127,7 @@ def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
     if "next_image" not in batch:
         return {"depth": networks.depth(to_float(batch["image"]))}
     pair = jnp.stack([batch["image"], batch["next_image"]], 1)
-    scene = networks({"pair": pair, **batch})
+    scene = networks({"pair": pair, **batch}, assistance=assisted_start.weight(params))
     scene = jax.tree.map(lambda x: x[: len(pair)], scene)
     rotation = rigid.rotation_from_angles(scene.angles)
     return {
