@@ -16,18 +16,26 @@ from depth_motion import methods, runtime, settings
 from depth_motion.cli.arguments import parse_overrides
 from depth_motion.inference.predictor import Predictor, from_checkpoint
 from depth_motion.methods.contract import Method
-from depth_motion.training.starting import initial_params
+from depth_motion.training.starting import fitted_to_devices, initial_params
 
 
 def parse_with_config(
-    parser: argparse.ArgumentParser, default: str = "kitti"
+    parser: argparse.ArgumentParser, default: str = "kitti", fitted: bool = True
 ) -> tuple[argparse.Namespace, ConfigDict]:
     """Parses a benchmark's flags, with --config and its overrides as run_train.py takes them."""
     parser.add_argument("--config", default=default)
     flags, rest = parser.parse_known_args()
     runtime.quieten_libraries()
     runtime.prepare()
-    return flags, settings.override(settings.get_config(flags.config), parse_overrides(rest))
+    config = settings.override(settings.get_config(flags.config), parse_overrides(rest))
+    return flags, fitted_to_devices(config) if fitted else config
+
+
+def as_on_gpus(config: ConfigDict, count: int) -> ConfigDict:
+    """With what the config leaves to the devices decided as they would."""
+    values, chosen = settings.flatten(config), {"size": "gpu", "model.dtype": "bfloat16"}
+    changes = {key: value for key, value in chosen.items() if values[key] == "auto"}
+    return settings.override(config, changes | {"num_devices": count})
 
 
 def random_predictor(config: ConfigDict) -> Predictor:
@@ -73,6 +81,8 @@ def count_flops(jaxpr: jax.extend.core.Jaxpr) -> float:
             features = shapes[1][equation.params["dimension_numbers"].rhs_spec[0]]
             holes = math.prod(equation.params["lhs_dilation"])
             total += 2 * outputs * math.prod(shapes[1]) / features / holes
-        inner = sum(map(count_flops, jax.extend.core.jaxprs_in_params(equation.params)))
-        total += inner * equation.params.get("length", 1)
+        inner = [count_flops(own) for own in jax.extend.core.jaxprs_in_params(equation.params)]
+        if equation.primitive.name == "cond":  # Each platform has a branch; the last is plain.
+            inner = inner[-1:]
+        total += sum(inner) * equation.params.get("length", 1)
     return total

@@ -17,8 +17,19 @@ import numpy as np
 from benchmarks import parse_with_config, peak_memory, random_predictor, seconds_per_call
 from depth_motion.inference.conversion import Scene
 from depth_motion.inference.outputs import Options, predict_files
+from depth_motion.inference.predictor import Predictor
 from depth_motion.inference.steadying import steadied
 from depth_motion.viewing import Viewing
+
+
+def rate_in_memory(model: Predictor, image: np.ndarray) -> float:
+    """Frames a second of the network with the rendering."""
+
+    def convert() -> list[np.ndarray]:
+        (frame,) = steadied([(image, 0.0, model.nearness(image))])
+        return Scene(frame, Viewing(), model, pad=False).eyes
+
+    return 1 / seconds_per_call(convert)[1]
 
 
 def main() -> None:
@@ -30,14 +41,8 @@ def main() -> None:
     image = cv2.resize(
         np.random.default_rng(0).integers(256, size=(270, 480, 3), dtype=np.uint8), (1920, 1080)
     )
-
-    def convert() -> list[np.ndarray]:
-        (frame,) = steadied([(image, 0.0, model.nearness(image))])
-        return Scene(frame, Viewing(), model, pad=False).eyes
-
-    _, seconds = seconds_per_call(convert)
     print(f"{flags.config} on {jax.devices()[0].device_kind}")
-    print(f"in memory     {1 / seconds:.1f} frames/s")
+    print(f"in memory     {rate_in_memory(model, image):.1f} frames/s")
     if flags.video:
         from depth_motion.io.video import count_frames
 

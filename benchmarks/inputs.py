@@ -26,9 +26,9 @@ class Inputs:
         root = self.scratch / f"raw_{drives}"
         if not root.exists():
             for path in self.drive.parent.glob("calib_*.txt"):
-                _link(root / path.name, path)
+                link(root / path.name, path)
             for number in range(drives):
-                _link(root / f"copy_{number}_sync", self._short_drive)
+                link(root / f"copy_{number}_sync", self._short_drive)
         return root
 
     def stereo_set(self, pairs: int) -> Path:
@@ -38,7 +38,7 @@ class Inputs:
             for number, truth in zip(range(pairs), itertools.cycle(self._truths), strict=False):
                 for folder in ("image_2", "image_3", "disp_noc_0"):
                     original = truth.parent.with_name(folder) / truth.name
-                    _link(root / folder / f"{1000 + number}_10.png", original)
+                    link(root / folder / f"{1000 + number}_10.png", original)
         return root
 
     def pictures(self, count: int, side: str = "image_2") -> Path:
@@ -76,14 +76,15 @@ class Inputs:
                 images.write_image(folder / f"{path.stem}.png", images.read_image(path))
         for number in range(0, DRIVE_FRAMES, LIDAR_EVERY):
             scan = f"velodyne_points/data/{number:010d}.bin"
-            _link(drive / scan, self.drive / scan)
-        _link(drive / "oxts", self.drive / "oxts")
+            link(drive / scan, self.drive / scan)
+        link(drive / "oxts", self.drive / "oxts")
         return drive
 
     def _frames(self, camera: str) -> list[Path]:
         return files.list_files(self.drive / camera / "data", images.SUFFIXES)
 
 
-def _link(path: Path, target: Path) -> None:
+def link(path: Path, target: Path) -> None:
+    """Makes a symbolic link, and the folders above it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.symlink_to(target.resolve())

@@ -6,6 +6,7 @@ It runs on whichever device JAX finds, needs no data and imports no data library
 """
 
 import argparse
+import functools
 from functools import partial
 from typing import Any
 
@@ -47,31 +48,44 @@ def random_batch(method: Method, size: int) -> Batch:
     }
 
 
-def report_training(method: Method, config: ConfigDict) -> None:
-    """Prints the cost of a step as the trainer runs it, the encoder's share included."""
-    params, frozen = split_frozen(method, initial_params(method, config.seed, 1))
-    state = jax.jit(partial(fresh_state, method, config))(params)
-    devices = parallel.Devices(config.train.batch_size)
-    batch = random_batch(method, config.train.batch_size)
-    encode = devices.encoder(method.encode, frozen)
-    update = devices.step(partial(train_step, method, config))
-    state, progress = devices.replicate(state), np.float32(0.5)
-    encode_first, encode_seconds = seconds_per_call(lambda: encode(batch))
-    encoded = encode(batch)
+class Trainer:
+    """The trainer's own programs, on random weights and one random batch."""
 
-    def step() -> Any:
-        nonlocal state
-        state, scalars, _ = update(state, encoded, progress)
+    def __init__(self, config: ConfigDict) -> None:
+        self.method = method = methods.build(config)
+        params, self.frozen = split_frozen(method, initial_params(method, config.seed, 1))
+        devices = parallel.Devices(config.train.batch_size, config.train.accumulate)
+        self.state = devices.replicate(jax.jit(partial(fresh_state, method, config))(params))
+        self.encode = devices.encoder(method.encode, self.frozen)
+        self.program = devices.step(partial(train_step, method, config))
+        self.batch = random_batch(method, config.train.batch_size)
+        self.status = devices.spread(parallel.Status(0.5))
+
+    @functools.cached_property
+    def encoded(self) -> parallel.Sharded:
+        return self.encode(self.batch)
+
+    def update(self, batch: Batch | None = None) -> Any:
+        """Takes a step, by default on the batch that is encoded already, and gives its scalars."""
+        encoded = self.encoded if batch is None else self.encode(batch)
+        self.state, scalars, *_ = self.program(self.state, encoded, self.status)
         return scalars
 
-    step_first, _ = seconds_per_call(step, 0)
+
+def report_training(config: ConfigDict) -> None:
+    """Prints the cost of a step as the trainer runs it, the encoder's share included."""
+    trainer = Trainer(config)
+    encode_first, encode_seconds = seconds_per_call(lambda: trainer.encode(trainer.batch))
+    encoded = jax.block_until_ready(trainer.encoded)
+    step_first, _ = seconds_per_call(trainer.update, 0)
     with heap.holes_filled():
-        _, step_seconds = seconds_per_call(step, 2.0)
+        _, step_seconds = seconds_per_call(trainer.update, 2.0)
     echo = config.data.echo
     seconds = step_seconds + encode_seconds / echo
     device_count = len(jax.tree.leaves(encoded)[0])
-    flops = device_count * count_flops(jax.make_jaxpr(update)(state, encoded, progress).jaxpr)
-    flops += count_flops(jax.make_jaxpr(method.encode)(frozen, batch).jaxpr) / echo
+    update = jax.make_jaxpr(trainer.program)(trainer.state, encoded, trainer.status)
+    encode = jax.make_jaxpr(trainer.method.encode)(trainer.frozen, trainer.batch)
+    flops = device_count * count_flops(update.jaxpr) + count_flops(encode.jaxpr) / echo
     peak = matrix_rate(config)
     print(f"compile       {encode_first + step_first - encode_seconds - step_seconds:.1f} s")
     parts = f"update {1e3 * step_seconds:.2f} + encode {1e3 * encode_seconds:.2f} / {echo}"
@@ -81,14 +95,14 @@ def report_training(method: Method, config: ConfigDict) -> None:
     print(f"matrix rate   {peak / 1e9:.0f} GFLOP/s; the step gets {flops / seconds / peak:.1%}")
 
 
-def report_prediction(config: ConfigDict) -> None:
-    """Prints the time for one frame that is already on the device, waiting for each result."""
+def seconds_a_frame(config: ConfigDict) -> float:
+    """The time for one frame that is already on the device, waiting for each result."""
     model = random_predictor(config)
     frame = {"image": jnp.zeros((1, *model.size, 3), jnp.uint8)}
     _, seconds = seconds_per_call(
         lambda: jax.block_until_ready(model.function(model.params, frame)), 0.3
     )
-    print(f"one frame     {1e3 * seconds:.2f} ms")
+    return seconds
 
 
 def main() -> None:
@@ -100,9 +114,9 @@ def main() -> None:
     method, device = methods.build(config), jax.local_devices()[0]
     print(f"{flags.config}, in batches of {config.train.batch_size}, on {device.device_kind}")
     if flags.only != "prediction":
-        report_training(method, config)
+        report_training(config)
     if flags.only != "training" and method.task != "disparity":  # benchmarks.stereo times those.
-        report_prediction(config)
+        print(f"one frame     {1e3 * seconds_a_frame(config):.2f} ms")
     print(f"peak memory   {peak_memory():.2f} GiB")
 
 
