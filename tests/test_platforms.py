@@ -12,6 +12,7 @@ import pytest
 from benchmarks.gpu_compile import describe
 from depth_motion import methods
 from depth_motion.ops import conv, products, resize
+from depth_motion.rendering import selection
 from tests.helpers import REPOSITORY, configure
 from tests.test_ops import assert_same_function, normal
 
@@ -50,6 +51,17 @@ def test_stretching_by_gathers_equals_the_product():
         return resize.stretch(x, (20, 30), jnp.array([17, 23]))
 
     assert_same_function(on_gpu(stretched), stretched, normal(0, 2, 7, 9))
+
+
+def test_selecting_all_planes_at_once_equals_one_at_a_time():
+    left, shifts = normal(0, 2, 8, 12, 3), jnp.arange(-2, 3)
+
+    def selected(planes):
+        return selection.select(left, planes, shifts, 2)
+
+    assert_same_function(on_gpu(selected), selected, planes := normal(1, 2, 5, 4, 6))
+    text = lowered(jax.grad(lambda planes: jnp.square(selected(planes)).sum()), planes)
+    assert not any(f"stablehlo.{name}" in text for name in ("while", "scatter"))
 
 
 def test_each_platform_gets_its_own_form_wherever_the_program_is_lowered():

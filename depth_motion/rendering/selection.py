@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Real, UInt8
 
-from depth_motion.ops.resize import Extent, stretch
+from depth_motion.ops.resize import Extent, resize, stretch
 from depth_motion.ops.shift import shifter
 
 Image = Float[Array, "n h w 3"]
@@ -23,10 +24,27 @@ def select(
 ) -> Image:
     """The right view: the sum over planes of probability times `left` read at x + shift.
 
-    Shifts are in the image's pixels, up to `reach` either way, and may be fractions. The planes
-    are enlarged and applied one at a time, in the gradient too. A padded image has the height
-    and width `filled`.
+    Shifts are in the image's pixels, up to `reach` either way, and may be fractions. A padded
+    image has the height and width `filled`.
     """
+    in_turn = partial(_plane_by_plane, reach=reach, filled=filled)
+    if filled is not None or jnp.issubdtype(shifts.dtype, jnp.floating):  # It may be of any size.
+        return in_turn(left, probabilities, shifts)
+    at_once = partial(_all_planes, reach=reach)
+    return jax.lax.platform_dependent(left, probabilities, shifts, cpu=in_turn, default=at_once)
+
+
+def _all_planes(left: Image, probabilities: Planes, shifts: Array, reach: float) -> Image:
+    """For training on a GPU, where a loop of small kernels would leave it idle."""
+    planes = jax.vmap(partial(resize, size=left.shape[1:3]))(probabilities)
+    colours = (shifter(colour, math.ceil(reach)) for colour in jnp.unstack(left, axis=-1))
+    return jnp.stack([(planes * jax.vmap(read, out_axes=1)(shifts)).sum(1) for read in colours], -1)
+
+
+def _plane_by_plane(
+    left: Image, probabilities: Planes, shifts: Array, reach: float, filled: Extent
+) -> Image:
+    """Enlarges and applies one plane at a time, in the gradient too."""
     n, height, width, _ = left.shape
     # Each colour by itself: a gradient that sums over them is a slow reduction on a CPU.
     shifters = [shifter(colour, math.ceil(reach) + 1) for colour in jnp.unstack(left, axis=-1)]
