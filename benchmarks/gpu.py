@@ -2,8 +2,9 @@
 
 python -m benchmarks.gpu [--output=gpu.md]
 
-Run it alone on the card, under default flags. It uses random weights and imports no data library.
-Each row is printed and saved as it arrives. With no GPU, it rehearses on tiny models.
+Run it alone on the card, under default flags. It uses random weights and imports no data library,
+so it also runs uninstalled, on Python 3.12 with JAX 0.11.2, Flax, OpenCV and ml-collections. Each
+row is printed and saved as it arrives. With no GPU, it rehearses on tiny models.
 """
 
 import argparse
@@ -191,6 +192,8 @@ def main() -> None:
     deadline = threading.Timer(_LIMIT_SECONDS, give_up)
     deadline.daemon = True
     deadline.start()
+    # GPU images often ship Python 3.12, where this is all that the benchmark would miss.
+    vars(os).setdefault("process_cpu_count", os.cpu_count)
     runtime.prepare()
     flags.output.parent.mkdir(parents=True, exist_ok=True)
     device = jax.devices()[0].device_kind if on_gpu() else "A rehearsal: tiny models on a CPU"

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from depth_motion.io import files, images, video
+from depth_motion.io import encoding, files, images
 
 DRIVE_FRAMES, LIDAR_EVERY = 30, 6
 
@@ -58,7 +58,7 @@ class Inputs:
         path = self.scratch / f"clip_{frames}.mp4"
         if not path.exists():
             originals = itertools.islice(itertools.cycle(self._frames("image_02")), frames)
-            with video.write_video(path) as add:
+            with encoding.write_video(path) as add:
                 for number, original in enumerate(originals):
                     add(cv2.resize(images.read_image(original), (1280, 720)), number / 10)
         return path
@@ -81,7 +81,7 @@ class Inputs:
         return drive
 
     def _frames(self, camera: str) -> list[Path]:
-        return files.list_files(self.drive / camera / "data", images.SUFFIXES)
+        return files.list_files(self.drive / camera / "data", images.suffixes())
 
 
 def link(path: Path, target: Path) -> None:

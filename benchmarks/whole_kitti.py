@@ -20,8 +20,8 @@ from depth_motion.io import files, images
 
 _REPOSITORY = Path(__file__).resolve().parent.parent
 _KINDS = {
-    "image_02/data": images.SUFFIXES,
-    "image_03/data": images.SUFFIXES,
+    "image_02/data": images.suffixes(),
+    "image_03/data": images.suffixes(),
     "oxts/data": (".txt",),
     "velodyne_points/data": (".bin",),
 }

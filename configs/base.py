@@ -22,6 +22,10 @@ def common() -> ConfigDict:
     data.splits_dir = ""  # Published split lists. By default they are downloaded when needed.
     data.kitti_split = "auto"  # Or eigen_zhou, eigen, all. docs/data.md explains them.
     data.resolution = "quarter"  # At which Middlebury is scored. Or half, full.
+    data.validation = 0.0  # The share of training scenes that are kept back as the split val.
+    data.intrinsics = ""  # Of your own footage or pictures: a calibration file, or FX,FY,CX,CY.
+    data.max_depth = 500.0  # A folder's true depth beyond so many metres is unknown. 0 is no limit.
+    data.needs_parallax = False  # Whether footage from a camera that does not travel is left out.
     data.echo = 1  # Steps for each freshly encoded batch.
     data.echo_pool = 64  # Recent batches that the steps between draw from.
 
@@ -72,6 +76,7 @@ def _from_video() -> ConfigDict:
     """An example is a pair of frames, and both are trained on."""
     config = common()
     data = config.data
+    data.needs_parallax = True
     data.truth_root = ""  # KITTI's annotated depth, if it is not under the root.
     data.masks_root = ""  # Masks in the images' tree, for the paper's ablation.
     data.scenes = 0  # Rendered streets to train on.

@@ -18,7 +18,6 @@ def _common() -> ConfigDict:
     data.relative = False  # Instead of a unit: each file has a scale of its own.
     data.plausible_metres = (0.2, 150.0)  # A folder's file is refused if its median is outside.
     data.held_out = ""  # A folder's test split, if it has no folder named test.
-    data.validation = 0.0  # The share of training scenes that are kept back as the split val.
     data.height, data.width = 240, 320  # Frames are resized to these.
     data.follow_aspect = False  # Whether they take the images' shape, unless a flag sets them.
     data.crop = ()  # The height and width of a window to train on, if not all.

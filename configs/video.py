@@ -1,10 +1,11 @@
-"""The default recipe on your own video or frames, with intrinsics learned. :cpu or :gpu.
+"""The default recipe on your own video or frames, calibrated or not. It has :cpu and :gpu.
 
 python run_train.py --config=configs/video.py --config.data.root=FILE_OR_FOLDER
 """
 
 from ml_collections import ConfigDict
 
+from depth_motion import sizes
 from depth_motion.configs import base
 
 
@@ -13,7 +14,10 @@ def get_config(size: str = "auto") -> ConfigDict:
     config.data.name, config.eval.protocol = "footage", ""
     config.data.height, config.data.width = 160, 256
     config.data.follow_aspect, config.data.min_shift = True, 0.01
-    config.model.intrinsics = "per_video"
+    known = config.data.get_ref("intrinsics")
+    sizes.derive(
+        config.model, "intrinsics", lambda own: "given" if own.get() else "per_video", known
+    )
     config.loss.driving = False  # For a dashcam, set it.
     config.loss.scales = (1, 2, 4, 8)  # A hand-held camera can turn far between frames.
     return base.sized(config, size, gpu_image=(256, 416), min_steps=3_000)

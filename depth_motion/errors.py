@@ -10,6 +10,10 @@ class UserError(Exception):
     """A fault in the input or the settings. The commands print it without a traceback."""
 
 
+class Unreadable(UserError):
+    """A file that is damaged, or not what it should be. Work on other files can go on."""
+
+
 @contextlib.contextmanager
 def explaining(message: str) -> Iterator[None]:
     """Reports any failure of a library that has no narrower error. `{cause}` is filled in."""

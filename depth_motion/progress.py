@@ -1,12 +1,14 @@
 """Progress: a bar on a terminal, and plain lines in a job's log."""
 
+import functools
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import tqdm
 import tqdm.auto
+from absl import logging
 
 _SECONDS_A_LINE = 15.0
 
@@ -33,16 +35,29 @@ def bar(hidden: bool = False, **options: Any) -> tqdm.tqdm:
     return tqdm.auto.tqdm(disable=hidden or None, **options)
 
 
-def counted[T](items: Iterable[T], title: str, unit: str, done: int = 0) -> Iterator[T]:
+def counted[T](
+    items: Iterable[T], title: str, unit: str, done: int = 0, total: int | None = None
+) -> Iterator[T]:
     """Passes the items on, and says how many have gone by, beside those `done` before."""
     lines, started = Every(_SECONDS_A_LINE), time.monotonic()
-    with bar(desc=title, unit=f" {unit}", initial=done) as shown:
+    with bar(desc=title, unit=f" {unit}", initial=done, total=total) as shown:
         for count, item in enumerate(items, start=1):
             yield item
             shown.update()
             if shown.disable and lines.due():
                 rate = count / (time.monotonic() - started)
                 print(f"{title}: {done + count:,} {unit}, {rate:.1f} a second", flush=True)
+
+
+@functools.cache
+def notice(message: str) -> None:
+    """A warning that is given once, however often the same files are listed."""
+    logging.warning("%s", message)
+
+
+def some(names: Sequence[str], most: int = 12) -> str:
+    """The first few, and how many others there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def duration(seconds: float) -> str:

@@ -1,7 +1,11 @@
 """Process-wide settings of JAX, the allocator and the libraries' logs."""
 
+import contextlib
+import glob
 import os
+import re
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,6 +26,27 @@ def prepare() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_home() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if getattr(warnings.showwarning, "func", None) is not _mend_cache:
+        warnings.showwarning = partial(_mend_cache, warnings.showwarning)
+
+
+def _mend_cache(show: Callable[..., None], message: Any, *details: Any, **options: Any) -> None:
+    """JAX warns of a cache entry that a full disk cut short, but never writes it again."""
+    import jax
+
+    if not (
+        broken := re.match(
+            r"Error reading persistent compilation cache entry for '(.+?)'", str(message)
+        )
+    ):
+        return show(message, *details, **options)
+    # The warning names only the program, so its entries for other shapes go too.
+    for path in Path(jax.config.values["jax_compilation_cache_dir"]).glob(
+        f"{glob.escape(broken[1])}-*"
+    ):
+        with contextlib.suppress(OSError):
+            path.unlink()
+    return None
 
 
 def cache_home() -> Path:

@@ -29,7 +29,8 @@ _ADDED_SINCE_FORMAT_1 = {
     "init_from": "", "train.optimiser": "adamw", "train.momentum": 0.9, "train.tenfold_drops": (),
     "train.accumulate": 1, "train.profile_steps": 0, "size": "", "num_devices": 1,
     "train.epochs": 0.0, "train.min_steps": 0, "train.assisted_steps": 0, "data.kitti_split": "all",
-    "data.resolution": "quarter",
+    "data.resolution": "quarter", "data.validation": 0.0, "data.intrinsics": "",
+    "data.max_depth": 500.0, "data.needs_parallax": False,
 }  # fmt: skip
 _ADDED_FOR_VIDEO = {"data.min_shift": 0.0, "data.follow_aspect": False}
 

@@ -39,7 +39,7 @@ def on_gpu(config: ConfigDict, changes: Mapping[str, Any]) -> None:
     for key, gpu in changes.items():
         section, _, name = key.rpartition(".")
         cpu = config[key]
-        _derive(config[section], name, lambda s, a=cpu, b=gpu: b if s.get() == "gpu" else a, size)
+        derive(config[section], name, lambda s, a=cpu, b=gpu: b if s.get() == "gpu" else a, size)
 
 
 def add_sizes(
@@ -65,17 +65,18 @@ def add_sizes(
         return min_steps[size.get() == "gpu"] if epochs.rule else 0  # A user's epochs are exact.
 
     own = config.get_ref("size")
-    _derive(config.train, "batch_size", batch, own, config.get_ref("num_devices"))
-    _derive(config.train, "min_steps", floor, own, config.train.get_ref("epochs"))
+    derive(config.train, "batch_size", batch, own, config.get_ref("num_devices"))
+    derive(config.train, "min_steps", floor, own, config.train.get_ref("epochs"))
 
 
 def steps_unless_epochs(config: ConfigDict, steps: int) -> None:
     """Gives a config a length in steps, which yields to `train.epochs` once that is assigned."""
     config.train.epochs = 0.0
     epochs = config.train.get_ref("epochs")
-    _derive(config.train, "num_steps", lambda epochs: 0 if epochs.get() else steps, epochs)
+    derive(config.train, "num_steps", lambda epochs: 0 if epochs.get() else steps, epochs)
 
 
-def _derive(section: ConfigDict, name: str, rule: Callable[..., Any], *sources: Any) -> None:
+def derive(section: ConfigDict, name: str, rule: Callable[..., Any], *sources: Any) -> None:
+    """Makes a setting follow others."""
     del section[name]  # Or the old reference would stay, around the new one.
     section[name] = Derived(rule, *sources)

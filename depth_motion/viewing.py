@@ -25,6 +25,7 @@ class Viewing:
     eyes: str = _word("both right", "which eyes to synthesise")
     dilation: int = _number(2, 0, 20, "passes that widen the foreground, to protect edges")
     renderer: str = _word("dibr selection", "selection is a view-synthesis model's own layer")
+    white: str = _word("unstated near far", "what white means in a picture given as --depth")
     anaglyph: str = _word("dubois colour half_colour grey", "how to mix colours")
     views: int = _number(8, 2, 64, "for the formats views and lenticular")
     quilt_columns: int = _number(8, 2, 16, "tiles across a quilt")

@@ -89,14 +89,29 @@ def save(path, content):
     return path
 
 
-def write_video(path, pictures, rotation=0):
-    with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
-        stream = container.add_stream("libx264", rate=10, options={"crf": "5"})
+def film(path, pictures, tag=None, codec="libx264", options=()):
+    """Ten frames a second. `tag` may change the stream before they are written."""
+    first = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
+    with av.open(str(path), "w", options=first) as container:
+        quality = {"crf": "5"} if codec == "libx264" else {"b": "4M"}
+        stream = container.add_stream(codec, rate=10, options=quality | dict(options))
         stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
-        stream.set_display_rotation(rotation)
+        if tag:
+            tag(stream)
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture))))
         container.mux(stream.encode())
+    return path
+
+
+def lose_packet(path):
+    """A transport stream of twelve frames, every fourth a key, with a hole in frame 6."""
+    data = film(
+        path, frames(12), options={"x264-params": "keyint=4:bframes=0:scenecut=0"}
+    ).read_bytes()
+    with av.open(str(path)) as container:
+        hole = [packet.pos for packet in container.demux(video=0)][6] + 3 * 188
+    path.write_bytes(data[:hole] + data[hole + 188 :])
     return path
 
 

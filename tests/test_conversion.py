@@ -16,8 +16,9 @@ from depth_motion.data.readers import raycast
 from depth_motion.inference import conversion, odometry
 from depth_motion.inference.outputs import Options, predict_files
 from depth_motion.io import images, video
+from depth_motion.io.media import Frame
 from depth_motion.viewing import Viewing
-from tests.helpers import SIZE, STORED, frames, save, write_video
+from tests.helpers import SIZE, STORED, film, frames, lose_packet, save, stereo_pair
 
 BARS = np.uint8(191 * np.array(list(np.ndindex(2, 2, 2))))[None].repeat(16, 1).repeat(64, 0)
 TIMES = [0, 40, 80, 200, 240, 500]  # Milliseconds.
@@ -28,13 +29,13 @@ def model():
     return depth_motion.load(STORED / "view_synthesis_kitti")
 
 
-def write_bars(path, sound):
+def write_bars(path, sound, rate=8000):
     """BT.709 colour bars at an uneven rate, with a tone."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=25, options={"crf": "1"})
         stream.codec_context.height, stream.codec_context.width = BARS.shape[:2]
         stream.codec_context.colorspace, stream.codec_context.time_base = 1, Fraction(1, 1000)
-        track = container.add_stream(sound, rate=8000, layout="mono")
+        track = container.add_stream(sound, rate=rate, layout="mono")
         for time in TIMES:
             frame = av.VideoFrame.from_ndarray(BARS)
             frame = VideoReformatter().reformat(frame, format="yuv420p", dst_colorspace="ITU709")
@@ -43,7 +44,7 @@ def write_bars(path, sound):
         tone = av.AudioFrame.from_ndarray(
             np.int16(9000 * np.sin(np.arange(6000)))[None], layout="mono"
         )
-        tone.sample_rate, tone.pts = 8000, 0
+        tone.sample_rate, tone.pts = rate, 0
         container.mux([*stream.encode(), *track.encode(tone), *track.encode()])
     return path
 
@@ -160,7 +161,7 @@ def test_an_interrupted_conversion_leaves_nothing(model, tmp_path):
                 raise KeyboardInterrupt
             return super().nearness(image)
 
-    source = write_video(tmp_path / "v.mp4", frames(1) * 40)
+    source = film(tmp_path / "v.mp4", frames(1) * 40)
     with pytest.raises(KeyboardInterrupt):
         predict_files(
             Interrupted(**vars(model)), source, tmp_path / "out", options=Options(["sbs"])
@@ -180,11 +181,11 @@ def test_a_clip_gives_motion_a_trajectory_clouds_and_16_bit_depth(workdir, tmp_p
     assert json.loads((out / "walk_depth.json").read_text())["intrinsics"] == pytest.approx(
         [110, 110, 96, 32]
     )
-    depth = np.load(out / "walk_frames/000001_depth.npy")
+    depth = np.load(out / "walk_frames/1_depth.npy")
     np.testing.assert_allclose(
-        images.read_16_bits(out / "walk_frames/000001_depth16.png") / 2048, depth, atol=0.002
+        images.read_16_bits(out / "walk_frames/1_depth16.png") / 2048, depth, atol=0.002
     )
-    assert np.load(out / "walk_frames/000001_motion.npy").shape == (*SIZE, 3)
+    assert np.load(out / "walk_frames/1_motion.npy").shape == (*SIZE, 3)
     header, body = (out / "walk_points.ply").read_bytes().split(b"end_header\n", 1)
     assert f"element vertex {len(body) // 15}\n".encode() in header
     assert [
@@ -198,8 +199,6 @@ def test_a_trajectory_keeps_one_scale_although_each_frame_has_its_own(workdir):
 
     @dataclasses.dataclass(frozen=True)
     class Oracle:
-        units = "relative"
-
         def motion(self, *_):
             time = next(times)
             step = np.linalg.inv(street.world_from_camera(time + 1)) @ street.world_from_camera(
@@ -215,6 +214,68 @@ def test_a_trajectory_keeps_one_scale_although_each_frame_has_its_own(workdir):
                 "intrinsics": camera,
             }
 
-    tracked = list(odometry.track(Oracle(), zip(frames(5), range(5), strict=True), None, ""))
+    clip = (Frame(image, time, time, "") for time, image in enumerate(frames(5)))
+    tracked = list(odometry.track(Oracle().motion, clip, in_metres=False))
     expected = np.linalg.inv(street.world_from_camera(0)) @ street.world_from_camera(4)
     np.testing.assert_allclose(tracked[-1].world_from_camera, expected, atol=0.06)
+
+
+def test_sound_that_the_container_cannot_hold_is_encoded_without_loss(model, tmp_path):
+    def samples(path):
+        with av.open(str(path)) as container:
+            return np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)])
+
+    source = write_bars(tmp_path / "v.m2ts", "pcm_bluray", 48_000)
+    predict_files(model, source, tmp_path, options=Options(["sbs"]))
+    np.testing.assert_array_equal(samples(tmp_path / "v_LRF_Full_SBS.mkv"), samples(source))
+
+
+def test_a_sequence_keeps_its_frames_names_and_times(workdir, tmp_path):
+    names = ["1600000000.25", "1600000000.3", "1600000000.375", "1600000000.5"]
+    for name, frame in zip(names, frames(4), strict=True):
+        save(tmp_path / f"rgb/{name}.png", "junk" if name == names[2] else frame)
+    options = Options(sequence=True, intrinsics="110,110,96,32")
+    predict_files(
+        depth_motion.load(workdir), tmp_path / "rgb", out := tmp_path / "out", True, options
+    )
+    del names[2]
+    facts, times = json.loads((out / "rgb_depth.json").read_text()), list(map(float, names))
+    assert (facts["frames"], facts["times"], len(facts["faults"])) == (names, times, 1)
+    assert np.loadtxt(out / "rgb_trajectory_tum.txt")[:, 0].tolist() == times
+    assert {p.name for p in out.glob("rgb_frames/*_depth.npy")} == {f"{n}_depth.npy" for n in names}
+    shown = [time for _, time in video.read_video(out / "rgb_depth.mp4")]
+    assert shown == pytest.approx([0, 0.05, 0.25], abs=1e-3)
+
+
+def test_a_video_with_a_lost_packet_is_converted_and_says_so(model, tmp_path):
+    predict_files(model, lose_packet(tmp_path / "v.ts"), tmp_path, options=Options(["sbs"]))
+    assert len(list(video.read_video(tmp_path / "v_LRF_Full_SBS.mkv"))) == 12
+    assert "frame 7 patched up" in str(json.loads((tmp_path / "v_3d.json").read_text())["faults"])
+
+
+def test_an_8_bit_depth_picture_needs_its_convention(tmp_path):
+    texture, near = stereo_pair(0, (96, 400), flat=True)[0], np.zeros((96, 400), np.uint8)
+    near[32:64], near[64:] = 160, 255
+    words = ["predict", f"--input={save(tmp_path / 'a.png', texture)}", "--divergence=4"]
+    for white, values in (("near", near), ("far", 255 - near)):
+        own = [
+            *words,
+            f"--depth={save(tmp_path / 'd.png', values)}",
+            f"--output={tmp_path / white}",
+        ]
+        with pytest.raises(SystemExit, match="--white=near or --white=far"):
+            cli.main(own)
+        cli.main([*own, f"--white={white}"])
+        left, right = np.hsplit(
+            np.int16(images.read_image(tmp_path / white / "a_LRF_Full_SBS.png")), 2
+        )
+        errors = [
+            abs(left - np.roll(right, d, 1))[16::32, 20:-20].sum((1, 2)) for d in range(-9, 10)
+        ]
+        assert (np.argmin(errors, 0) - 9).tolist() == [-8, 2, 8]
+
+
+def test_a_cloud_keeps_a_far_wall():
+    depth = np.where(np.arange(64) < 40, 0.8, 4) * np.ones((48, 1), np.float32)
+    points, _ = depth_motion.point_cloud(np.zeros((48, 64, 3), np.uint8), depth, (60, 60, 32, 24))
+    assert (points[:, 2] == 4).sum() >= 48 * 23

@@ -90,7 +90,7 @@ def test_flipping_a_stereo_pair_swaps_the_cameras_sides(tmp_path):
     ("damage", "message"),
     [
         (lambda d: (d.parent / "calib_cam_to_cam.txt").unlink(), "calib_cam_to_cam.txt is missing"),
-        (lambda d: save(d / "image_02/data/0000000003.png", "junk"), "0000000003.png"),
+        (lambda d: [save(path, "junk") for path in d.rglob("*.png")], "0000000000.png"),
         (lambda d: save(d / "oxts/data/0000000002.txt", "1 2"), "0000000002.txt should hold 30"),
         (
             lambda d: save(d / "image_02/data/0000000001.png", np.zeros((32, 96), "u1")),
@@ -173,7 +173,7 @@ def test_footage_is_read_in_order_and_no_pair_spans_two_clips_or_a_cut(tmp_path)
     scene, other = frames(11), [255 - frame for frame in frames(4, seed=3)]
     for number, frame in enumerate(scene, start=1):
         save(tmp_path / f"walk/{number}.png", frame)
-    helpers.write_video(tmp_path / "edited.mp4", scene[:5] + other)
+    helpers.film(tmp_path / "edited.mp4", scene[:5] + other)
     dataset = open_frames("footage", tmp_path)
     assert lengths(dataset) == [5, 4, 11]
     assert_same_pictures([dataset[9 + i]["image"] for i in range(11)], scene)
@@ -185,9 +185,7 @@ def test_footage_is_read_in_order_and_no_pair_spans_two_clips_or_a_cut(tmp_path)
 
 def test_a_pause_in_footage_is_skipped(tmp_path):
     a, b, c = frames(3)
-    assert lengths(
-        open_frames("footage", helpers.write_video(tmp_path / "v.mp4", [a, b, b, b, c]))
-    ) == [3]
+    assert lengths(open_frames("footage", helpers.film(tmp_path / "v.mp4", [a, b, b, b, c]))) == [3]
 
 
 def test_a_camera_that_never_moves_is_refused(tmp_path):
@@ -199,9 +197,7 @@ def test_a_camera_that_never_moves_is_refused(tmp_path):
 
 def test_a_field_that_the_dataset_lacks_is_named(tmp_path):
     with pytest.raises(UserError, match="needs 'intrinsics'"):
-        open_frames(
-            "footage", helpers.write_video(tmp_path / "v.mp4", frames(2)), fields=("intrinsics",)
-        )
+        open_frames("footage", helpers.film(tmp_path / "v.mp4", frames(2)), fields=("intrinsics",))
 
 
 def test_identical_frames_stay_identical_after_augmentation():

@@ -4,7 +4,7 @@ from PIL import Image
 
 from depth_motion import UserError
 from depth_motion.io import calibration, files, images, pictures, video
-from tests.helpers import frames, save, write_video
+from tests.helpers import film, frames, save
 
 PICTURE = frames(1)[0]
 
@@ -42,14 +42,18 @@ def test_floats_up_to_255_are_refused():
 
 
 def test_a_video_with_a_rotation_tag_reads_upright(tmp_path):
-    path = write_video(tmp_path / "phone.mp4", [np.rot90(PICTURE)] * 3, rotation=-90)
+    path = film(
+        tmp_path / "phone.mp4",
+        [np.rot90(PICTURE)] * 3,
+        lambda stream: stream.set_display_rotation(-90),
+    )
     decoded = list(video.read_video(path))
     assert [time for _, time in decoded] == pytest.approx([0, 0.1, 0.2])
     assert abs(decoded[0][0].astype(int) - PICTURE).mean() < 5
 
 
 def test_bad_videos_are_named(tmp_path):
-    whole = write_video(tmp_path / "whole.mp4", frames(12)).read_bytes()
+    whole = film(tmp_path / "whole.mp4", frames(12)).read_bytes()
     (tmp_path / "cut.mp4").write_bytes(whole[: len(whole) * 2 // 3])
     save(tmp_path / "text.mp4", "hello")
     for name in ("cut.mp4", "text.mp4"):
@@ -60,7 +64,7 @@ def test_bad_videos_are_named(tmp_path):
 def test_files_are_listed_in_numeric_order_without_hidden_ones(tmp_path):
     for name in ("100.png", "10.JPG", "2.jpeg", "1.png", "._1.png", "notes.txt"):
         (tmp_path / name).touch()
-    names = [path.name for path in files.list_files(tmp_path, images.SUFFIXES)]
+    names = [path.name for path in files.list_files(tmp_path, images.suffixes())]
     assert names == ["1.png", "2.jpeg", "10.JPG", "100.png"]
 
 

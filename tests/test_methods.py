@@ -10,7 +10,7 @@ from depth_motion import methods
 from depth_motion.data import datasets, pipeline
 from depth_motion.data.readers import raycast
 from depth_motion.geometry.ground import fit_ground
-from depth_motion.methods.contract import BATCH_AXIS, STATISTICS
+from depth_motion.methods.contract import BATCH_AXIS, STATISTICS, collapse
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.paper import assisted_start
 from depth_motion.methods.depth_and_motion.paper.health import FLOORS, signs_of_learning
@@ -19,7 +19,6 @@ from depth_motion.methods.depth_and_motion.recipe.clip import Clip
 from depth_motion.methods.depth_and_motion.recipe.metres import scale_terms
 from depth_motion.methods.depth_and_motion.recipe.networks import Structure
 from depth_motion.ops.resize import average_pool
-from depth_motion.training import guards
 from tests.helpers import REPOSITORY, SIZE, configure, frames, tiny
 
 KEY = jax.random.key(0)
@@ -211,6 +210,6 @@ def test_the_guard_knows_each_end_of_a_bad_start(fault, noticed):
     )  # fmt: skip
     warp, warped, _ = compare(scene)
     health = common.diagnostics(depth, warp, scene.intrinsics)
-    assert guards.collapse(health, common.FLOORS) is None
-    problem = guards.collapse(health | signs_of_learning(scene, warp, warped), FLOORS)
+    assert collapse(health, common.FLOORS) is None
+    problem = collapse(health | signs_of_learning(scene, warp, warped), FLOORS)
     assert (problem and problem.split()[3]) == noticed

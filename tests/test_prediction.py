@@ -7,7 +7,7 @@ import depth_motion
 from depth_motion import UserError
 from depth_motion.inference.outputs import predict_files
 from depth_motion.io import images, video
-from tests.helpers import REPOSITORY, frames, save, write_video
+from tests.helpers import REPOSITORY, film, frames, save
 
 ODD = frames(3, size=(67, 101))
 
@@ -65,7 +65,7 @@ def test_a_bad_picture_among_many_is_named_and_leaves_only_whole_files(predictor
     with pytest.raises(UserError, match=r"Cannot read .*5\.png"):
         predict_files(predictor, tmp_path / "in", tmp_path / "out")
     assert not list((tmp_path / "out").glob(".*"))
-    for number in range(5):
+    for number in {*range(12)} - {5}:
         written = np.load(tmp_path / f"out/{number}_depth.npy")
         np.testing.assert_array_equal(written, predictor.depth(ODD[number % 3]))
 
@@ -79,9 +79,7 @@ def test_outputs_never_replace_inputs(predictor, tmp_path):
 
 
 def test_a_video_gives_a_video_with_the_same_timing_and_its_frames(predictor, tmp_path):
-    predict_files(
-        predictor, write_video(tmp_path / "v.mp4", frames(5)), tmp_path / "out", frames=True
-    )
+    predict_files(predictor, film(tmp_path / "v.mp4", frames(5)), tmp_path / "out", frames=True)
     decoded = list(video.read_video(tmp_path / "out/v_depth.mp4"))
     assert [time for _, time in decoded] == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
     assert decoded[0][0].shape == (64, 192, 3)

@@ -134,6 +134,6 @@ def test_a_speck_leaves_the_background_alone_and_a_cut_starts_afresh():
             yield np.full((24, 32, 3), 0 if time < 4 else 200, np.uint8), time, next(maps)
 
     for frame in steadied(frames()):
-        assert read[-1] <= frame.time + LOOK_AHEAD
+        assert read[-1] <= frame.label + LOOK_AHEAD
         np.testing.assert_allclose(frame.normalised[1:], ramp[1:] - 1, atol=1e-3)
-    assert frame.time == 43
+    assert frame.label == 43

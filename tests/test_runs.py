@@ -76,7 +76,7 @@ def test_predicting_a_pair_gives_disparity_validity_and_depth_that_can_be_traine
     save(tmp_path / "right/a_right.png", RIGHT[:45, :91])
     calibration = save(
         tmp_path / "calib.txt",
-        "\ufeffP0: 100 0 9 0 0 100 9 0 0 0 1 0\r\n\r\n P1:  100 0 9 -40 0 100 9 0 0 0 1 0",
+        "\ufeffP0: 100 0 45 0 0 100 22 0 0 0 1 0\r\n\r\n P1:  100 0 45 -40 0 100 22 0 0 0 1 0",
     )
     folders = [
         f"--{flag}={tmp_path / name}"
@@ -119,7 +119,7 @@ def test_pairs_of_mixed_sizes_share_a_few_programs_and_padding_changes_next_to_n
     assert len({padding.padded_size(size) for size in sizes.tolist()}) == 5
     model = depth_motion.load(STORED / "stereo_kitti")
     left, right, _ = stereo_pair(0, (40, 130))
-    wide = pairs.prepare(left, right, 16, "", check=False)
+    wide, _ = pairs.prepare(left, right, 16, "", check=False)
     tight = wide | {side: wide[side][:, :160] for side in ("left", "right")}
     assert wide["left"].shape == (64, 256)
     results = [model.run([example])[0]["disparity"][:40, :130] for example in (wide, tight)]
@@ -139,7 +139,7 @@ def test_bad_pairs_are_refused_and_the_range_follows_the_pair():
         with pytest.raises(UserError, match=message):
             pairs.prepare(left, other, count, "them")
     ranges = [
-        len(pairs.prepare(left, x, 0, "")["disparities"]) for x in (far, np.roll(left, -70, 1))
+        len(pairs.prepare(left, x, 0, "")[0]["disparities"]) for x in (far, np.roll(left, -70, 1))
     ]
     assert ranges == [32, 96]
 

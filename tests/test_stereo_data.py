@@ -9,7 +9,7 @@ from depth_motion.data import datasets, patches, transforms
 from depth_motion.data.patches import Distortion, PatchSpec
 from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import is_listed
-from depth_motion.io import calibration, disparity
+from depth_motion.io import camera_files, disparity
 from tests.helpers import save, stereo_pair
 
 
@@ -135,7 +135,8 @@ def test_the_scoring_pairs_are_never_trained_on(samples):
     assert [len(names("flyingthings3d", split)) for split in ("train", "test")] == [2, 2]
     pipes = samples / "middlebury/MiddEval3/trainingQ/Pipes"
     assert np.nanmax(disparity.read_pfm(pipes / "disp0GT.pfm")) == pytest.approx(69, abs=2)
-    assert calibration.read_stereo_rig(pipes / "calib.txt") == pytest.approx(
+    rig = camera_files.read_stereo_rig(str(pipes / "calib.txt"))
+    assert (rig.focal, rig.baseline, rig.offset, rig.left.size[1]) == pytest.approx(
         (989.886, 0.236922, 19.331, 735)
     )
 

@@ -100,7 +100,7 @@ def test_a_folder_of_ten_frames_and_nothing_else_trains(tmp_path):
 
 def test_mostly_portrait_footage_of_mixed_sizes_gets_a_portrait_network(tmp_path):
     for name, size in {"a": (96, 64), "b": (128, 72), "c": (64, 96)}.items():
-        helpers.write_video(tmp_path / f"{name}.mp4", frames(4, size=size))
+        helpers.film(tmp_path / f"{name}.mp4", frames(4, size=size))
     config = starting.fitted_to_data(configure("video", {"data.root": tmp_path}), None)
     assert (config.data.height, config.data.width) == (256, 160)
     examples = methods.build(config).examples(datasets.open_frames(config.data, "train"))

@@ -1,9 +1,11 @@
 """The commands. Each module here adds its flags and runs; JAX is imported only then."""
 
 import argparse
+import contextlib
+import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from depth_motion.cli import absl_flags, arguments, evaluate, export, predict, select, sweep, train
@@ -33,11 +35,22 @@ def main(words: Sequence[str] | None = None) -> None:
         overrides = arguments.parse_overrides(unknown + rest)
         arguments.require_paths(*map(overrides.get, settings.INPUT_PATHS))
         runtime.quieten_libraries()
-        flags.run(flags, overrides)
+        with _unwinding_on_sigterm():
+            flags.run(flags, overrides)
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """By default the process would end on the spot, and leave its partial files behind."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -9,6 +9,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     """Declares this command's flags."""
     parser.add_argument("--config", required=True, help="a config file, or a name such as kitti")
     parser.add_argument("--workdir", help="where the run is kept (default: runs/CONFIG)")
+    parser.add_argument("--intrinsics", help="of your own footage: a file, or FX,FY,CX,CY")
     hosts = parser.add_argument_group("several hosts").add_argument
     hosts("--distributed", action="store_true", help="join the other processes, as under SLURM")
     hosts("--coordinator", metavar="HOST:PORT", help="the first process, if no scheduler says")
@@ -20,6 +21,7 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Runs the command."""
     from depth_motion import settings
 
+    overrides |= {"data.intrinsics": flags.intrinsics} if flags.intrinsics else {}
     config = settings.override(settings.get_config(flags.config), overrides)
     workdir = flags.workdir or settings.default_workdir(flags.config)
     weights = overrides.get("model.encoder.weights", "")

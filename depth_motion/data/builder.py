@@ -72,7 +72,12 @@ class _Builder(tfds.core.GeneratorBasedBuilder):
             lengths, size = journal.shard_lengths, journal.num_bytes
             splits.append(tfds.core.SplitInfo(split, lengths, size, template))
             runs = list(map(dataclasses.asdict, journal.runs))
-            self.info.metadata[split] = {"runs": runs, "videos": list(journal.videos)}
+            self.info.metadata[split] = {
+                "runs": runs,
+                "videos": list(journal.videos),
+                "skipped": list(journal.skipped.values()),
+                "content": journal.content,
+            }
         self.info.set_splits(tfds.core.SplitDict(splits))
         shutil.rmtree(staging)
 

@@ -1,13 +1,16 @@
 """The table of datasets, and opening one: prepared on first use, and again when it changes."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
+import re
 import statistics
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from depth_motion.data import parallax
 from depth_motion.data.prepared import Frames, open_or_prepare
 from depth_motion.data.readers import (
     cityscapes,
@@ -20,9 +23,9 @@ from depth_motion.data.readers import (
     street,
     triplets,
 )
-from depth_motion.data.sources import Request, Shot, Source
-from depth_motion.errors import UserError, choose, one_of
-from depth_motion.io import files
+from depth_motion.data.sources import Lens, Request, Shot, Source
+from depth_motion.errors import Unreadable, UserError, choose, one_of
+from depth_motion.io import camera_files, files
 from depth_motion.settings import DATA_FOLDERS
 
 SOURCES = {
@@ -43,8 +46,12 @@ def open_frames(
 ) -> Frames:
     """Opens a split of the dataset that the config's `data` section names."""
     source, request = make_request(settings, split, fields, truth)
-    name = f"{settings['name']}_{split}_{source.fingerprint(request, downloads(settings))}"
-    return open_or_prepare(source, request, name, cache_dir(settings))
+    identity = source.identify(request, downloads(settings))
+    name = f"{settings['name']}_{split}_{identity.fingerprint}"
+    frames = open_or_prepare(source, request, name, identity.content, cache_dir(settings))
+    if source.unedited and split == "train" and settings.get("needs_parallax"):
+        return parallax.with_parallax(frames)
+    return frames
 
 
 def has_truth(settings: Mapping[str, Any], split: str, truth: str) -> bool:
@@ -86,15 +93,43 @@ def make_request(
 def undecided(settings: Mapping[str, Any]) -> list[str]:
     """The settings that are left to the files at hand."""
     source = choose(SOURCES, settings["name"], "data.name")
-    return [key for key in source.settlers if settings.get(key) == "auto"]
+    given = {key: str(settings.get(key, "")) for key in source.settlers}
+    return [
+        key
+        for key, text in given.items()
+        if text == "auto" or (text and _is_open_camera(key, text))
+    ]
+
+
+def _is_open_camera(key: str, text: str) -> bool:
+    return key == "intrinsics" and not re.search(r",\d+x\d+$", text)
 
 
 def usual_aspect(settings: Mapping[str, Any]) -> float:
     """The median width over height of the first few training shots."""
     source, request = make_request(settings, "train")
-    shots = itertools.islice(source.shots(request, downloads(settings)), 15)
-    shapes = [read()["image"].shape for shot in shots for read in itertools.islice(shot.readers, 1)]
-    return statistics.median_low([width / height for height, width, _ in shapes] or [1.0])
+    aspects = []
+    for shot in itertools.islice(source.shots(request, downloads(settings)), 15):
+        for read in itertools.islice(shot.readers, 1):
+            with contextlib.suppress(Unreadable):  # Preparation names it.
+                height, width, _ = read()["image"].shape
+                aspects.append(width / height)
+    return statistics.median_low(aspects or [1.0])
+
+
+def lenses(settings: Mapping[str, Any], frames: Frames) -> list[Lens]:
+    """The cameras of a few training frames, each once."""
+    usual, found = SOURCES[settings["name"]].camera, set()
+    if text := settings.get("intrinsics"):
+        camera = camera_files.read_camera(text, "config.data.intrinsics")
+        usual = Lens(camera.size, camera.intrinsics[0])
+    for frame in frames.spread(32):
+        size = tuple(map(int, frame["source_size"]))
+        focal = usual.focal * size[1] / (usual.size or size)[1] if usual else 0.0
+        if "intrinsics" in frame:
+            focal = float(frame["intrinsics"][0]) * size[1] / frame["image"].shape[1]
+        found.add(Lens(size, round(focal, 2)))
+    return sorted(found)
 
 
 def cache_dir(settings: Mapping[str, Any]) -> Path:
@@ -124,16 +159,19 @@ def _folders(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _keeping_back(source: Source, share: float, wanted: bool) -> Source:
-    """Either the evenly spread `share` of the training shots, or the rest."""
+    """Either the evenly spread `share` of the training scenes, or the rest."""
 
     def shots(request: Request, downloads: Path) -> Iterator[Shot]:
         # Scoring may list other shots than training does, and both must keep back the same ones.
         training = dataclasses.replace(request, fields=("depth",), truth="")
-        names = sorted({shot.name for shot in source.shots(training, downloads)})
+        names = sorted({shot.scene or shot.name for shot in source.shots(training, downloads)})
         kept_back = set(names[:: -max(round(1 / share), 2)])
-        return (s for s in source.shots(request, downloads) if (s.name in kept_back) == wanted)
+        listed = source.shots(request, downloads)
+        return (shot for shot in listed if ((shot.scene or shot.name) in kept_back) == wanted)
 
-    return dataclasses.replace(source, shots=shots)
+    # Data that is not on disk has no files whose list would show the difference.
+    revision = source.revision if source.on_disk else lambda _: (source.revision(_), share)
+    return dataclasses.replace(source, shots=shots, revision=revision)
 
 
 def _default_root(source: Source, name: str, data_dir: Path) -> Path:

@@ -14,8 +14,8 @@ from array_record.python.array_record_module import ArrayRecordWriter
 from depth_motion import progress
 from depth_motion.data import features, runs, transforms
 from depth_motion.data.runs import Run
-from depth_motion.data.sources import Frame, Request, Shot, Source
-from depth_motion.errors import UserError, explaining
+from depth_motion.data.sources import Frame, Identity, Request, Shot, Source
+from depth_motion.errors import Unreadable, UserError, explaining
 from depth_motion.io import files
 from depth_motion.threads import in_parallel
 
@@ -29,12 +29,14 @@ class Journal:
     """What has been stored. It is saved whenever a shard is complete."""
 
     fingerprint: str
+    content: str
     shard_lengths: list[int] = dataclasses.field(default_factory=list)
     num_bytes: int = 0
     runs: list[Run] = dataclasses.field(default_factory=list)
     videos: dict[str, int] = dataclasses.field(default_factory=dict)
     position: int = -1  # Of the last stored frame, among all that the source reads.
     usual_change: float = 0.0  # The cut detector's state at that frame.
+    skipped: dict[str, str] = dataclasses.field(default_factory=dict)  # By position: the fault.
 
     def shards(self, folder: Path) -> list[Path]:
         """The complete ones."""
@@ -45,13 +47,15 @@ def write_shards(
     source: Source, request: Request, names: Collection[str], downloads: Path, folder: Path
 ) -> Journal:
     """Stores the features `names` of each frame once and in order, in the local `folder`."""
-    journal = _resumed(folder, source.fingerprint(request, downloads))
+    journal = _resumed(folder, source.identify(request, downloads))
     if done := sum(journal.shard_lengths):
         print(f"Preparation goes on after {done:,} frames.", flush=True)
     with contextlib.closing(_records(source, request, names, downloads, journal)) as stream:
         records = progress.counted(stream, "Preparing", "frames", done)
         for first in records:
             _add_shard(journal, folder, itertools.chain([first], records))
+    if len(journal.skipped) > sum(journal.shard_lengths):  # That is no stray bad file.
+        raise UserError(next(iter(journal.skipped.values())))
     if not journal.runs and request.truth:
         raise UserError(
             f"No {request.split} frame in {request.root} has {request.truth} truth. "
@@ -62,15 +66,16 @@ def write_shards(
     return journal
 
 
-def _resumed(folder: Path, fingerprint: str) -> Journal:
+def _resumed(folder: Path, identity: Identity) -> Journal:
     """The journal of an earlier attempt on the same files, or else an empty one."""
     with contextlib.suppress(UserError):
         journal = Journal(**files.read_json(folder / _JOURNAL))
-        if journal.fingerprint == fingerprint and all(map(Path.exists, journal.shards(folder))):
+        is_same = (journal.fingerprint, journal.content) == identity
+        if is_same and all(map(Path.exists, journal.shards(folder))):
             return dataclasses.replace(journal, runs=runs.from_json(journal.runs))
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    return Journal(fingerprint)
+    return Journal(*identity)
 
 
 def _add_shard(journal: Journal, folder: Path, records: Iterator[bytes]) -> None:
@@ -107,7 +112,8 @@ def _records(
     for shot, own in itertools.groupby(frames, itemgetter("shot")):
         video = journal.videos.setdefault(shot.video or shot.name, len(journal.videos))
         cuts, min_shift = runs.CutDetector(), request.options.get("min_shift", 0)
-        marked = runs.mark_runs(own, drop_still, cuts if source.unedited else None, min_shift)
+        sound = _noting_faults(own, journal.skipped)
+        marked = runs.mark_runs(sound, drop_still, cuts if source.unedited else None, min_shift)
         for frame, starts in marked:
             if frame["position"] == journal.position:
                 cuts.usual_change = journal.usual_change
@@ -121,8 +127,18 @@ def _records(
             yield frame["record"]
 
 
+def _noting_faults(frames: Iterator[Frame], skipped: dict[str, str]) -> Iterator[Frame | None]:
+    for frame in frames:
+        if "fault" in frame:
+            skipped[str(frame["position"])] = frame["fault"]
+        yield None if "fault" in frame else frame
+
+
 def _read(request: Request, names: Collection[str], shot: Shot, read: Callable[[], Frame]) -> Frame:
-    frame = read()
+    try:
+        frame = read()
+    except Unreadable as error:
+        return {"shot": shot, "fault": str(error)}
     name, size = f"frame {frame['number']} of {shot.name}", frame["image"].shape[:2]
     if missing := [field for field in request.fields if field not in frame]:
         raise UserError(

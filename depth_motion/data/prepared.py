@@ -10,10 +10,11 @@ from typing import Any
 
 from absl import logging
 
+from depth_motion import progress
 from depth_motion.data import runs
 from depth_motion.data.runs import Run
 from depth_motion.data.sources import Frame, Request, Source
-from depth_motion.errors import explaining
+from depth_motion.errors import UserError, explaining
 from depth_motion.io import buckets, files
 
 _COMPLETE = "dataset_info.json"
@@ -28,6 +29,7 @@ class Frames:
     runs: list[Run]
     videos: list[str]
     folder: str
+    content: str = ""  # A digest of what its source's files hold.
 
     @classmethod
     def of(cls, frames: list[Frame]) -> "Frames":
@@ -52,38 +54,61 @@ class Frames:
         return range(0, len(self.records), -(-len(self.records) // count))
 
 
-def open_or_prepare(source: Source, request: Request, name: str, data_dir: Path) -> Frames:
+def open_or_prepare(
+    source: Source, request: Request, name: str, content: str, data_dir: Path
+) -> Frames:
     """ArrayRecord needs a disk, so data in a bucket is prepared in and read from a local copy."""
     import tensorflow_datasets as tfds
 
     from depth_motion.data import features
     from depth_motion.data.builder import SPLIT, DepthMotionFrames
 
-    decoders = {str(DepthMotionFrames.VERSION): features.decode, "1.0.0": features.decode_format_1}
     local_dir, within = buckets.local_copy(data_dir), f"{DepthMotionFrames.name}/{name}"
     folder, shared = local_dir / within, data_dir / within
-    # Runs that start together on the same data wait for one of them to prepare it.
-    with files.locked(local_dir / f".locks/{name}"), _quiet():
-        buckets.forget_listings(shared)
-        held = (v for v in decoders for home in (folder, shared) if (home / v / _COMPLETE).exists())
-        if not (version := next(held, None)):
-            version = next(iter(decoders))
-            shutil.rmtree(folder / version, ignore_errors=True)  # A copy that was cut short.
-            with _naming_damage(str(folder)):
-                builder = DepthMotionFrames(source, request, name, local_dir)
-            builder.download_and_prepare()
-        for origin, target in ((shared, folder), (folder, shared)):
-            if folder != shared and not (target / version / _COMPLETE).exists():
-                buckets.copy_folder(origin / version, target / version, last=_COMPLETE)
+    decoders = {str(DepthMotionFrames.VERSION): features.decode, "1.0.0": features.decode_format_1}
 
-        with _naming_damage(str(folder)):
-            stored = tfds.builder_from_directory(folder / version)
-            raw = tfds.decode.DeserializeMethod.RAW_BYTES
-            records = stored.as_data_source(SPLIT, deserialize_method=raw)
-            metadata = json.loads((folder / version / "metadata.json").read_bytes())
+    def complete(home: Path) -> tuple[str, dict[str, Any]] | None:
+        """The version that is there, with its index, unless the files have changed since."""
+        for version in (own for own in decoders if (home / own / _COMPLETE).exists()):
+            with _naming_damage(str(home)):
+                metadata = json.loads((home / version / "metadata.json").read_bytes())
             index = metadata.get(SPLIT, metadata)  # Format 1.0.0 has no other split.
-            found = runs.from_json(index["runs"])
-            return Frames(records, decoders[version], found, index["videos"], str(folder))
+            return (version, index) if index.get("content", content) == content else None
+        return None
+
+    buckets.forget_listings(shared)
+    if folder != shared or not complete(folder):  # Otherwise the cache may well be read-only.
+        # Runs that start together on the same data wait for one of them to prepare it.
+        with _naming_disk(local_dir), files.locked(local_dir / f".locks/{name}"), _quiet():
+            if not (complete(folder) or complete(shared)):
+                shutil.rmtree(folder / next(iter(decoders)), ignore_errors=True)
+                DepthMotionFrames(source, request, name, local_dir).download_and_prepare()
+            for origin, target in ((shared, folder), (folder, shared)):
+                if (held := complete(origin)) and not complete(target):
+                    buckets.copy_folder(origin / held[0], target / held[0], last=_COMPLETE)
+
+    with _naming_damage(str(folder)), _quiet():
+        version, index = complete(folder) or ("", {})
+        raw = tfds.decode.DeserializeMethod.RAW_BYTES
+        stored = tfds.builder_from_directory(folder / version)
+        records, found = (
+            stored.as_data_source(SPLIT, deserialize_method=raw),
+            runs.from_json(index["runs"]),
+        )
+    if skipped := index.get("skipped"):
+        progress.notice(f"Leaving out {len(skipped)} bad frames: {progress.some(skipped)}")
+    return Frames(records, decoders[version], found, index["videos"], str(folder), content)
+
+
+@contextlib.contextmanager
+def _naming_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot prepare the data in {folder} ({error}). Make room there, or choose another "
+            "--config.data.cache_dir."
+        ) from error
 
 
 def _naming_damage(folder: str) -> contextlib.AbstractContextManager[None]:

@@ -57,17 +57,24 @@ class CutDetector:
 
 
 def mark_runs(
-    frames: Iterable[Frame], drop_still: bool, cuts: CutDetector | None, min_shift: float = 0.0
+    frames: Iterable[Frame | None],
+    drop_still: bool,
+    cuts: CutDetector | None,
+    min_shift: float = 0.0,
 ) -> Iterator[tuple[Frame, bool]]:
     """Yields the frames to keep, each with whether it starts a run.
 
     In unedited footage, which comes with a detector of `cuts`, a run goes on across dropped frames,
     so that a slow camera still gives pairs, and it ends at a cut. Frames are dropped there until
     things have moved by `min_shift` of the width. Elsewhere, frames of a run are evenly spaced in
-    time. Frames that a published list has decided on are never dropped.
+    time. Frames that a published list has decided on are never dropped. None stands for a frame
+    that could not be read, and ends a run.
     """
     last: Frame | None = None
     for frame in frames:
+        if frame is None:
+            last = None
+            continue
         resized = last is None or frame["source_size"] != last["source_size"]
         may_drop = drop_still and not resized and "is_target" not in frame
         if last and may_drop and _is_still(frame["image"], last["image"]):

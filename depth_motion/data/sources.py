@@ -3,11 +3,12 @@
 import dataclasses
 import fnmatch
 import hashlib
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool
@@ -20,6 +21,22 @@ from depth_motion.io import files, images
 Frame = dict[str, Any]
 
 SNIPPET = 5  # Frames over which a trajectory is scored, starting at each scored frame.
+HELD_OUT_FOLDERS = frozenset({"test", "testing", "val", "valid", "validation"})
+_FILES_READ = 256  # Of a larger dataset, the other files count by their size alone.
+
+
+class Identity(NamedTuple):
+    """Two digests of a dataset."""
+
+    fingerprint: str  # Of the request, and of every file's path, size and time.
+    content: str  # Of what the files hold, wherever they lie.
+
+
+class Lens(NamedTuple):
+    """What a model has to know of a camera that it trained on."""
+
+    size: tuple[int, ...]
+    focal: float = 0.0  # Along the rows, in pixels. 0 is unknown.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +66,7 @@ class Shot:
     readers: Iterable[Callable[[], Frame]]  # They may be called from several threads.
     video: str = ""  # Shots with the same value share intrinsics. By default, the name.
     stereo_partner: str = ""  # The name of the other camera's shot.
+    scene: str = ""  # Shots with the same value are never in two splits. By default, the name.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,30 +82,33 @@ class Source:
     is_video: bool = True
     unedited: bool = False  # Whether shots may hold cuts and slow stretches.
     splits: Callable[[Request], tuple[str, ...]] = lambda request: ("train", "test")
-    # For each option that may be "auto": what that means for the files at hand.
+    camera: Lens | None = None  # A published dataset's usual one.
+    # For each option that the files at hand may settle: "auto", or the path of a calibration.
     settlers: Mapping[str, Callable[[Request, Path], Any]] = dataclasses.field(default_factory=dict)
     # Goes up when the same files are read differently, so that they are prepared again.
-    revision: Callable[[Request], int] = lambda request: 0
+    revision: Callable[[Request], object] = lambda request: 0
 
     def settled(self, request: Request, downloads: Path, keys: Iterable[str]) -> Request:
         """With the files at hand deciding those options."""
         values = {key: self.settlers[key](request, downloads) for key in keys}
         return dataclasses.replace(request, options={**request.options, **values})
 
-    def fingerprint(self, request: Request, downloads: Path) -> str:
-        """A digest of the request and of the name, size and time of every file that it reads."""
+    def identify(self, request: Request, downloads: Path) -> Identity:
+        """From one pass over the files that the request reads."""
         digest = hashlib.sha256(f"{request!r}{self.revision(request) or ''}".encode())
         for key, value in request.options.items():
             digest.update(f"{key}={value}\n".encode() if value != self.options[key] else b"")
-        shots = 0
-        for shot in self.shots(request, downloads):
-            shots += 1
-            for path in shot.files:
-                with files.reading(path):
-                    digest.update(os.fsencode(files.signature(path) + "\n"))
-        if not shots:
+        if not (listed := [shot.files for shot in self.shots(request, downloads)]):
             raise UserError(f"{request.root} has no {request.split} data. {self.help}")
-        return digest.hexdigest()[:16]
+        paths, content = list(itertools.chain(*listed)), hashlib.sha256()
+        every = len(paths) // _FILES_READ + 1
+        for number, path in enumerate(paths):
+            with files.reading(path):
+                signature = files.signature(path)
+                size = signature.rsplit(maxsplit=2)[1]
+                content.update((size if number % every else files.checksum(path, 8)).encode())
+            digest.update(os.fsencode(signature + "\n"))
+        return Identity(digest.hexdigest()[:16], content.hexdigest()[:16])
 
 
 def with_snippets(request: Request, scored: Iterable[int], available: Iterable[int]) -> list[int]:
@@ -95,6 +116,13 @@ def with_snippets(request: Request, scored: Iterable[int], available: Iterable[i
     offsets = range(SNIPPET if request.snippets else 1)
     wanted = {number + offset for number in scored for offset in offsets}
     return sorted(wanted.intersection(available))
+
+
+def named_split(root: Path, path: Path) -> str:
+    """What the innermost folder with a split's name says: "train", "test" or nothing."""
+    names = [name.lower() for name in path.relative_to(root.parent).parts]
+    named = [name for name in names if name in HELD_OUT_FOLDERS or name in ("train", "training")]
+    return "" if not named else "test" if named[-1] in HELD_OUT_FOLDERS else "train"
 
 
 def without_variant(scene: str) -> str:

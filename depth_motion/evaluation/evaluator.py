@@ -3,10 +3,12 @@
 import collections
 import dataclasses
 import itertools
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from absl import logging
 from ml_collections import ConfigDict
 
 from depth_motion import progress
@@ -37,21 +39,28 @@ def evaluate(
 
     With the `config` of a baseline, the workdir need not exist.
     """
-    return evaluate_predictor(load(config or workdir, overrides), workdir)
+    return evaluate_predictor(load(config or workdir, overrides, even_if_unfit=True), workdir)
 
 
 def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:
     """`evaluate`, for a model that is loaded already."""
     result, rows = score_split(predictor)
-    folder = files.location(workdir) / "eval"
-    folder.mkdir(parents=True, exist_ok=True)
-    stem = f"{result['protocol']['name']}_{result['protocol']['split']}"
-    files.write_json(folder / f"{stem}.json", result)
-    images.write_image(folder / f"{stem}.png", report.picture(rows))
-    if predictor.task == "view":
-        for name, panel in views.panels(predictor, rows[0]["left"]).items():
-            images.write_image(folder / f"{stem}_{name}.png", panel)
-    print(f"{report.table(result)}\nWrote {folder / stem}.json and .png")
+    print(report.table(result), flush=True)
+    stem = (
+        files.location(workdir) / f"eval/{result['protocol']['name']}_{result['protocol']['split']}"
+    )
+    panels = views.panels(predictor, rows[0]["left"]) if predictor.task == "view" else {}
+    try:
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        files.write_json(stem.with_suffix(".json"), result)
+        images.write_image(stem.with_suffix(".png"), report.picture(rows))
+        for name, panel in panels.items():
+            images.write_image(stem.with_name(f"{stem.name}_{name}.png"), panel)
+        print(f"Wrote {stem}.json and .png")
+    except OSError as error:  # As in a colleague's workdir, or on a read-only disk.
+        logging.warning(
+            "The scores are not saved, since %s cannot be written: %s", stem.parent, error
+        )
     return result
 
 
@@ -74,8 +83,11 @@ def score_split(predictor: Predictor) -> tuple[Result, list[report.Pictures]]:
     if not by_shot:
         raise UserError(f"No image of the {split} split has {protocol.truth} truth to score.")
     result = _result(predictor, name, protocol, by_shot)
-    if resolution := datasets.make_request(data, split)[1].options.get("resolution"):
-        result["protocol"]["resolution"] = resolution
+    options = datasets.make_request(data, split)[1].options
+    if "resolution" in options:
+        result["protocol"]["resolution"] = options["resolution"]
+    if options.get("max_depth") and not options["relative"]:
+        result["protocol"]["cap"] = min(protocol.cap or math.inf, options["max_depth"])
     return result, [draw() for draw in shown]
 
 

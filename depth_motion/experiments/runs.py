@@ -36,7 +36,9 @@ def trained_and_scored(
         path = workdir / f"eval/{name}.json"
         about = json.loads(json.dumps([step, settings.override(config, changes).to_dict()]))
         if not path.exists() or files.read_json(path).get("about") != about:
-            result = _score(load(workdir, {**current, **changes}), path.with_suffix(".npz"))
+            result = _score(
+                load(workdir, {**current, **changes}, even_if_unfit=True), path.with_suffix(".npz")
+            )
             files.write_json(path, result | {"about": about})
         results[name] = files.read_json(path)
     jax.clear_caches()  # Or every run's compiled programs would stay in memory.

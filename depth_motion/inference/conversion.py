@@ -14,8 +14,9 @@ from depth_motion.errors import UserError
 from depth_motion.inference.padding import padded
 from depth_motion.inference.predictor import Picture, Predictor, read
 from depth_motion.inference.steadying import Steadied, steadied
+from depth_motion.io.bars import Bars, find_bars
+from depth_motion.io.encoding import Packing
 from depth_motion.io.images import Map, Rgb
-from depth_motion.io.video import Packing
 from depth_motion.ops.holes import fill_from_background
 from depth_motion.rendering import dibr, formats
 from depth_motion.viewing import Viewing
@@ -33,6 +34,7 @@ class Scene:
     viewing: Viewing
     model: Predictor | None = None
     pad: bool = True  # A video has one size, which is worth compiling for.
+    bars: Bars = Bars()  # That were cut off the frame. They stay straight, on the screen.  # noqa: RUF009
 
     @functools.cached_property
     def eyes(self) -> list[Rgb]:
@@ -44,16 +46,23 @@ class Scene:
             far, near = frame.extremes.tolist()
             gain = viewing.divergence / 100 * self.model.size[1] / max(near - far, 0.1)
             on_screen = far + viewing.convergence * (near - far)
-            return [frame.image, self.model.right_view(frame.image, gain, on_screen, pad=self.pad)]
+            right = self.model.right_view(frame.image, gain, on_screen, pad=self.pad)
+            return self.framed(frame.image, right)
         if viewing.eyes == "right":
-            return [frame.image, *self._seen_from([1.0], frame.image)]
+            return self.framed(frame.image, *self._seen_from([1.0], frame.image))
         return self.views(2)
 
     def views(self, count: int, size: tuple[int, int] | None = None) -> list[Rgb]:
         """Evenly spaced from the left eye to the right."""
-        image = self.frame.image
-        image = transforms.resize_image(image, size) if size else image
-        return self._seen_from(np.linspace(-0.5, 0.5, count).tolist(), image)
+        image, places = self.frame.image, np.linspace(-0.5, 0.5, count).tolist()
+        if size and not any(self.bars):
+            return self._seen_from(places, transforms.resize_image(image, size))
+        views = self.framed(*self._seen_from(places, image))
+        return [transforms.resize_image(view, size) for view in views] if size else views
+
+    def framed(self, *views: Rgb) -> list[Rgb]:
+        """With the bars put back."""
+        return [self.bars.restore(view) for view in views]
 
     def _seen_from(self, places: Sequence[float], image: Rgb) -> list[Rgb]:
         viewing, nearness = self.viewing, self.frame.normalised
@@ -69,19 +78,20 @@ class Scene:
 class Format(NamedTuple):
     """A way of showing 3D."""
 
-    draw: Callable[[Scene], dict[str, Rgb]]  # Pictures, by the suffix that players recognise.
+    suffix: str  # That players recognise. Where it varies, a * stands for that part.
+    draw: Callable[[Scene], dict[str, Rgb]]  # Pictures, by suffix.
     packing: Packing = Packing()
 
 
 def _colour_and_depth(scene: Scene) -> dict[str, Rgb]:
     image = scene.frame.image
     grey = np.rint(255 * cv2.resize(scene.frame.normalised, image.shape[1::-1])).astype(np.uint8)
-    return {"_RGBD": np.hstack([image, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)])}
+    return {"_RGBD": np.hstack(scene.framed(image, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)))}
 
 
 def _quilt(scene: Scene) -> dict[str, Rgb]:
     columns, rows = scene.viewing.quilt_columns, scene.viewing.quilt_rows
-    height, width = scene.frame.image.shape[:2]
+    height, width = scene.bars.restore(scene.frame.image).shape[:2]
     scale = min(1, _QUILT_SIDE / max(columns * width, rows * height))
     tiles = scene.views(columns * rows, (max(int(scale * height), 1), max(int(scale * width), 1)))
     return {f"_qs{columns}x{rows}a{round(width / height, 3):g}": formats.quilt(tiles, columns)}
@@ -104,7 +114,7 @@ def _views(scene: Scene) -> dict[str, Rgb]:
 
 
 def _of_eyes(suffix: str, pack: Callable[..., Rgb], packing: Packing, **options: Any) -> Format:
-    return Format(lambda scene: {suffix: pack(scene.eyes, **options)}, packing)
+    return Format(suffix, lambda scene: {suffix: pack(scene.eyes, **options)}, packing)
 
 
 _FULL_COLOUR = Packing(full_colour=True)
@@ -115,21 +125,34 @@ FORMATS = {
     "tb": _of_eyes("_TBF_fulltb", formats.top_bottom, Packing("top_bottom")),
     "half_tb": _of_eyes("_TB", formats.top_bottom, Packing("top_bottom", 4), squeeze=True),
     "cross": _of_eyes("_RLF_cross", formats.cross_eyed, Packing("right_left")),
-    "rgbd": Format(_colour_and_depth),
-    "anaglyph": Format(_anaglyph, _FULL_COLOUR),
+    "rgbd": Format("_RGBD", _colour_and_depth),
+    "anaglyph": Format("_redcyan", _anaglyph, _FULL_COLOUR),
     "rows": _of_eyes("_rows", formats.interleave, _FULL_COLOUR, axis=0),
     "columns": _of_eyes("_columns", formats.interleave, _FULL_COLOUR, axis=1),
-    "views": Format(_views),
-    "quilt": Format(_quilt),
-    "lenticular": Format(_lenticular, _FULL_COLOUR),
+    "views": Format("_view*", _views),
+    "quilt": Format("_qs*", _quilt),
+    "lenticular": Format("_lenticular", _lenticular, _FULL_COLOUR),
 }
 
 
-def nearness_from_depth(depth: Map) -> Map:
-    """Inverse depth at the size that conversion works at. Holes count as background."""
+def nearness_from_depth(
+    depth: np.ndarray, size: tuple[int, ...], bars: Bars, white: str, source: Any
+) -> Map:
+    """Inverse depth at the size that conversion works at, for a picture of `size` with `bars`.
+
+    Holes count as background. Grey levels are taken as they are, once `white` gives their sense.
+    """
+    if depth.dtype == np.uint8 and white == "unstated":
+        raise UserError(
+            f"{source} has 8 bits, and tools disagree on whether white is then near or far. Say "
+            "which, with --white=near or --white=far."
+        )
+    depth = bars.crop(transforms.nearest(depth, size[:2])) if any(bars) else depth
     height, width = depth.shape
     shrink = min(1, _MAP_SIZE[1] / width)
     depth = transforms.nearest(depth, (max(round(shrink * height), 1), round(shrink * width)))
+    if white == "near" or depth.dtype == np.uint8:
+        return np.nan_to_num(depth.astype(np.float32)) * (1 if white == "near" else -1)
     known = np.isfinite(depth) & (depth > 0)
     inverse = np.divide(1, depth, out=np.zeros(depth.shape, np.float32), where=known)
     return np.asarray(fill_from_background(*jax.device_put((inverse, known))))
@@ -140,7 +163,13 @@ def to_3d(image: Picture, depth: Predictor | Map, kind: str = "anaglyph", **cont
     if kind not in FORMATS:
         raise UserError(f"Unknown format {kind!r}; choose from {', '.join(FORMATS)}.")
     model = depth if isinstance(depth, Predictor) else None
-    image = read(image)
-    nearness = model.nearness(image) if model else nearness_from_depth(np.asarray(depth))
-    (frame,) = steadied([(image, 0.0, nearness)])
-    return np.hstack(list(FORMATS[kind].draw(Scene(frame, Viewing(**controls), model)).values()))
+    image, viewing = read(image), Viewing(**controls)
+    inner = np.ascontiguousarray((bars := find_bars([image])).crop(image))
+    if model:
+        nearness = model.nearness(inner)
+    else:
+        nearness = nearness_from_depth(
+            np.asarray(depth), image.shape, bars, viewing.white, "The depth"
+        )
+    (frame,) = steadied([(inner, None, nearness)])
+    return np.hstack(list(FORMATS[kind].draw(Scene(frame, viewing, model, bars=bars)).values()))

@@ -10,10 +10,11 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from depth_motion.data import transforms
-from depth_motion.geometry import cameras
 from depth_motion.inference import padding
+from depth_motion.inference.framing import Framing
 from depth_motion.inference.predictor import Predictor
-from depth_motion.io import files, images
+from depth_motion.io import images, records
+from depth_motion.io.bars import Bars
 from depth_motion.methods.contract import Batch, batch_of_one
 from depth_motion.ops.banded import apply_band
 from depth_motion.ops.resize import Size, resize
@@ -28,22 +29,25 @@ _USUAL_DISPARITIES = 128
 def export(predictor: Predictor, output: Path, size: Size) -> list[Path]:
     """Writes NAME.jax for each thing that the model predicts from images of `size`, and a JSON."""
     images.check_size(size[0], size[1], output)
-    output.mkdir(parents=True, exist_ok=True)
-    written = []
-    for name, (function, inputs) in _programs(predictor, size).items():
+    programs = _programs(predictor, size)
+    paths = {name: (output / f"{name}.json", output / f"{name}.jax") for name in programs}
+    for own in paths.values():
+        records.refuse_foreign(own, own[:1])
+    for name, (function, inputs) in programs.items():
         program = jax.jit(functools.partial(function, predictor))
         exported = jax.export.export(program, platforms=("cpu", "cuda"))(*inputs.values())
-        written.append(output / f"{name}.jax")
-        with files.replacing(written[-1]) as partial:
-            partial.write_bytes(exported.serialize())
         outputs = jax.tree.unflatten(exported.out_tree, exported.out_avals)
-        shapes = {
-            side: {key: {"shape": x.shape, "dtype": str(x.dtype)} for key, x in arrays.items()}
-            for side, arrays in (("inputs", inputs), ("outputs", outputs))
-        }
-        about = {"units": predictor.units, "step": predictor.step}
-        files.write_json(output / f"{name}.json", about | shapes)
-    return written
+        with records.publishing(paths[name][0], predictor.origin) as (folder, facts):
+            (folder / f"{name}.jax").write_bytes(exported.serialize())
+            facts |= predictor.about()
+            if predictor.units == "metres" and "intrinsics" not in inputs:
+                is_known = _framing(predictor, size).metres_per_unit() is not None
+                facts["units"] = "metres" if is_known else "relative"
+            for side, arrays in (("inputs", inputs), ("outputs", outputs)):
+                facts[side] = {
+                    k: {"shape": x.shape, "dtype": str(x.dtype)} for k, x in arrays.items()
+                }
+    return [program for _, program in paths.values()]
 
 
 def _programs(predictor: Predictor, size: Size) -> dict[str, Program]:
@@ -61,21 +65,27 @@ def _programs(predictor: Predictor, size: Size) -> dict[str, Program]:
 
 
 def _depth(model: Predictor, image: Rgb) -> Batch:
-    return _enlarged(_predict(model, image=_resized(image, model.size)), image.shape[:2])
+    framing = _framing(model, image.shape)
+    return {
+        "depth": 1 / _enlarged(framing, 1 / _predict(model, image=_placed(framing, image))["depth"])
+    }
 
 
 def _motion(
     model: Predictor, image: Rgb, next_image: Rgb, intrinsics: Float[Array, "4"] | None = None
 ) -> Batch:
-    size = image.shape[:2]
-    camera = jnp.asarray(cameras.guess_intrinsics(size)) if intrinsics is None else intrinsics
-    image, next_image = (_resized(x, model.size) for x in (image, next_image))
-    camera = cameras.resize_intrinsics(camera, size, model.size)
+    framing, scale = _framing(model, image.shape), None
+    if model.units == "metres" and intrinsics is not None:
+        scale = framing.metres_per_unit(intrinsics[0])
+    scale = 1.0 if scale is None else scale
+    camera = framing.to_network(jnp.asarray(framing.guess()) if intrinsics is None else intrinsics)
+    image, next_image = (_placed(framing, x) for x in (image, next_image))
     result = _predict(model, image=image, next_image=next_image, intrinsics=camera)
-    return _enlarged(result, size) | {
-        "next_from_current": result["next_from_current"][0],
-        "object_motion": resize(result["object_motion"], size)[0],
-        "intrinsics": cameras.resize_intrinsics(result["intrinsics"][0], model.size, size),
+    return {
+        "depth": scale / _enlarged(framing, 1 / result["depth"]),
+        "next_from_current": result["next_from_current"][0].at[:3, 3].multiply(scale),
+        "object_motion": scale * _enlarged(framing, result["object_motion"]),
+        "intrinsics": framing.to_picture(result["intrinsics"][0]),
     }
 
 
@@ -102,8 +112,19 @@ def _predict(model: Predictor, **example: Array) -> Batch:
     return model.function(model.params, batch_of_one(example))
 
 
-def _enlarged(result: Batch, size: Size) -> Batch:
-    return {"depth": 1 / resize(1 / result["depth"], size)[0]}
+def _framing(model: Predictor, size: Size) -> Framing:
+    return Framing.of(size, Bars(), model.size, model.lenses)
+
+
+def _placed(framing: Framing, image: Rgb) -> Rgb:
+    return framing.pad(_resized(image, framing.inner))
+
+
+def _enlarged(framing: Framing, output: Array) -> Array:
+    """`Framing.enlarge`, of a batch of one."""
+    if any(framing.margins):
+        output = framing.margins.crop(resize(output, framing.network)[0])[None]
+    return resize(output, framing.picture)[0]
 
 
 def _resized(image: Rgb, size: Size) -> Rgb:

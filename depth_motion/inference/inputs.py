@@ -6,87 +6,129 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tqdm.auto import tqdm
-
-from depth_motion.errors import UserError
-from depth_motion.io import files, images, video
+from depth_motion import progress
+from depth_motion.errors import Unreadable, UserError
+from depth_motion.io import files, images, media
+from depth_motion.io.bars import Bars, find_bars
+from depth_motion.io.camera import Camera
 from depth_motion.io.images import Rgb
-
-_SEQUENCE_RATE = 10  # Frames a second.
+from depth_motion.io.media import Frame, Media
 
 
 @dataclasses.dataclass(frozen=True)
 class Item:
     """An image, a video, or a folder of frames that is taken as a video."""
 
-    path: Path
+    media: Media
     stem: str  # Starts the name of each of its outputs.
-    partner: Path | None = None  # Its right view, or its depth.
+    partner: Media | None = None  # Its right view, or its depth.
+    camera: Camera | None = None
+    faults: dict[int, str] = dataclasses.field(default_factory=dict)  # Met so far, by frame.
 
     @property
-    def is_video(self) -> bool:
-        """Whether it is a video file."""
-        return self.path.suffix.lower() in video.SUFFIXES and not self.path.is_dir()
+    def path(self) -> Path:
+        return self.media.path
 
     @property
     def is_clip(self) -> bool:
         """Whether it has frames."""
-        return self.is_video or self.path.is_dir()
+        return self.media.is_clip
+
+    @property
+    def is_video(self) -> bool:
+        """Whether it is a video file."""
+        return not self.media.pictures
 
     @property
     def files(self) -> list[Path]:
         """All that is read for it."""
-        own = files.list_files(self.path, images.SUFFIXES) if self.path.is_dir() else [self.path]
-        return [*own, self.partner] if self.partner else own
+        return [*self.media.files, *(self.partner.files if self.partner else ())]
 
-    def frames(self) -> Iterator[tuple[Rgb, float]]:
-        """Each with its time in seconds."""
-        if not self.is_clip:
-            return iter([(images.read_image(self.path), 0.0)])
-        if self.is_video:
-            frames, count = video.read_video(self.path), video.count_frames(self.path)
-        else:
-            count = len(paths := self.files)
-            frames = ((images.read_image(path), n / _SEQUENCE_RATE) for n, path in enumerate(paths))
-        return iter(tqdm(frames, self.path.name, count, unit=" frames", disable=None))
+    def bars(self, image: Rgb) -> Bars:
+        """Of one of its frames."""
+        if self.camera and not self.camera.is_pinhole:
+            return Bars()
+        return self.media.bars if self.is_clip else find_bars([image])
+
+    def frames(self) -> Iterator[Frame]:
+        """Undistorted. A clip goes on past a bad frame, which `faults` then names."""
+        readers, count = self.media.readers(), 0
+        if self.is_clip:
+            readers = progress.counted(readers, self.path.name, "frames", total=self.media.count())
+        for number, read in enumerate(readers):
+            try:
+                frame = read()
+            except Unreadable as error:
+                if not self.is_clip or (not count and number + 1 == self.media.count()):
+                    raise
+                self.faults[number] = f"left out: {error}"
+                continue
+            if frame.is_damaged:
+                self.faults[number] = "patched up after a lost packet"
+            if self.camera:
+                self.camera.check(frame.image.shape, self.path)
+                frame = frame._replace(image=self.camera.undistort(frame.image))
+            count += 1
+            yield frame
 
 
 def list_items(source: Path, sequence: bool) -> list[Item]:
     """A stem for each input, such that no two inputs share an output."""
-    suffixes = images.SUFFIXES + (() if sequence else video.SUFFIXES)
-    paths = files.list_files(source, suffixes) if source.is_dir() else [source]
-    if not paths:
+    if not source.is_dir():
+        return [Item(Media.of(source), source.stem)]
+    if sequence:
+        return [Item(_as_sequence(source), source.resolve().name)]
+    if not (paths := list(media.listing(source))):
         raise UserError(f"{source} holds no images or videos.")
-    if sequence and source.is_dir():
-        return [Item(source.resolve(), source.resolve().name)]
     uses = collections.Counter(path.stem.lower() for path in paths)
-    items = [Item(path, path.stem if uses[path.stem.lower()] == 1 else path.name) for path in paths]
+    items = [Item(Media.of(p), p.stem if uses[p.stem.lower()] == 1 else p.name) for p in paths]
     stem, count = collections.Counter(item.stem for item in items).most_common(1)[0]
     if count > 1:
         raise UserError(f"Two inputs in {source} would both be written as {stem}. Rename one.")
     return items
 
 
+def _as_sequence(folder: Path) -> Media:
+    kinds = media.listing(folder := folder.resolve())
+    media.skipped(folder, "videos", [path for path in kinds if kinds[path] == "video"])
+    pictures = media.without_maps(folder, {p: own for p, own in kinds.items() if own != "video"})
+    if not pictures:
+        raise UserError(f"{folder} holds no images.")
+    return Media(folder, pictures)
+
+
 def with_partners(items: list[Item], other: Path, is_depth: bool) -> list[Item]:
     """Gives each its right view or depth file. In a folder, that has the input's name."""
+
+    def with_file(item: Item, path: Path) -> Item:
+        if path.resolve() == item.path.resolve():
+            raise UserError(f"{path} cannot be its own partner. Use two folders.")
+        return dataclasses.replace(
+            item, partner=Media(path, [path]) if is_depth else Media.of(path)
+        )
+
     if not other.is_dir():
         if len(items) > 1:
             raise UserError(f"--input is a folder, so {other} should be one too.")
-        return [dataclasses.replace(items[0], partner=other)]
+        return [with_file(items[0], other)]
+    if items[0].path.is_dir():
+        return [dataclasses.replace(items[0], partner=_as_sequence(other))]
     # Later entries win, so an array is preferred to the picture of it.
-    arrays = files.list_files(other, (".npy", ".pfm")) if is_depth else []
-    found = files.list_files(other, images.SUFFIXES) + arrays
+    kinds = images.suffixes(), (".npy", ".pfm")
+    found = (
+        [p for own in kinds for p in files.list_files(other, own)]
+        if is_depth
+        else list(media.listing(other))
+    )
     by_name = {_common_part(path): path for path in found}
     exact = {} if is_depth else {path.name: path for path in found}
 
     def partner(path: Path) -> Path:
         if not (match := exact.get(path.name) or by_name.get(_common_part(path))):
             raise UserError(f"{other} has no file for {path.name}.")
-        if match.resolve() == path.resolve():
-            raise UserError(f"{match} cannot be its own partner. Use two folders.")
         return match
 
-    return [dataclasses.replace(item, partner=partner(item.path)) for item in items]
+    return [with_file(item, partner(item.path)) for item in items]
 
 
 def _common_part(path: Path) -> str:

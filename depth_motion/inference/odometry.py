@@ -1,6 +1,6 @@
 """Chaining a clip's motions into one trajectory and one point cloud."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
@@ -10,22 +10,21 @@ from jaxtyping import Float, Int, UInt8
 from depth_motion.data.pipeline import Example
 from depth_motion.data.runs import CutDetector
 from depth_motion.geometry import cameras
-from depth_motion.inference.predictor import Predictor
 from depth_motion.io.images import Map, Rgb
+from depth_motion.io.media import Frame
 from depth_motion.threads import FEW, in_parallel
 
 Points = Float[np.ndarray, "*points 3"]
 Colours = UInt8[np.ndarray, "points 3"]
 
-_FARTHEST = 4.0  # Points beyond this many median depths are too uncertain for a cloud.
+_FARTHEST = 100.0  # Points beyond this many median depths are as good as at infinity.
 _STEEPEST = 30.0  # Depth that changes by more, in widths of a pixel, is an edge.
 
 
 class Tracked(NamedTuple):
     """A frame with its place in the first frame's axes and unit of length."""
 
-    image: Rgb
-    time: float
+    frame: Frame
     result: Example  # As `Predictor.motion` gives it, in the frame's own unit.
     world_from_camera: Float[np.ndarray, "4 4"]
     scale: float = 1.0  # The length of that unit in the first frame's.
@@ -33,45 +32,42 @@ class Tracked(NamedTuple):
 
 
 def track(
-    predictor: Predictor,
-    frames: Iterable[tuple[Rgb, float]],
-    intrinsics: Sequence[float] | None,
-    name: str,
+    motion: Callable[[Rgb, Rgb], Example], frames: Iterable[Frame], in_metres: bool
 ) -> Iterator[Tracked]:
     """Across a cut the camera is taken to stand still, and relative depth starts a new scale."""
 
-    def predict(frame: tuple[Rgb, float, Rgb | None]) -> tuple[Rgb, float, Example, bool]:
-        image, time, following = frame
-        other = image if following is None else following
-        result = predictor.motion(image, other, intrinsics, name)
+    def predict(pair: tuple[Frame, Rgb | None]) -> tuple[Frame, Example, bool]:
+        frame, following = pair
+        result = motion(frame.image, frame.image if following is None else following)
         if following is None:
             result |= {"next_from_current": np.eye(4), "object_motion": 0 * result["object_motion"]}
-        return image, time, result, following is None
+        return frame, result, following is None
 
     pose, expected, after_cut = np.eye(4), None, False
-    for image, time, result, is_last in in_parallel(predict, _with_next(frames), FEW):
+    for frame, result, is_last in in_parallel(predict, _with_next(frames), FEW):
         scale = _scale(result["depth"], *expected) if expected else 1.0
-        yield Tracked(image, time, result, pose, scale, after_cut)
+        yield Tracked(frame, result, pose, scale, after_cut)
 
         step = np.array(result["next_from_current"], float)
         u, _, vt = np.linalg.svd(step[:3, :3])
         step[:3, :3] = u @ vt  # So that rounding does not add up to a matrix that evo refuses.
         step[:3, 3] *= scale
         pose, after_cut, expected = pose @ np.linalg.inv(step), is_last, None
-        if predictor.units != "metres" and not after_cut:
+        if not in_metres and not after_cut:
             expected = _carried(scale * result["depth"], result["intrinsics"], step)
 
 
-def _with_next(frames: Iterable[tuple[Rgb, float]]) -> Iterator[tuple[Rgb, float, Rgb | None]]:
-    """Each frame and its time, with the next frame of the same shot if there is one."""
+def _with_next(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Rgb | None]]:
+    """Each frame, with the next picture of the same shot if there is one."""
     cuts, previous = CutDetector(), None
-    for image, time in frames:
+    for frame in frames:
+        image = frame.image
         is_cut = cuts.is_cut(image)
         if previous:
-            yield *previous, None if is_cut or image.shape != previous[0].shape else image
-        previous = image, time
+            yield previous, None if is_cut or image.shape != previous.image.shape else image
+        previous = frame
     if previous:
-        yield *previous, None
+        yield previous, None
 
 
 def back_project(depth: Map, intrinsics: Float[np.ndarray, "4"], stride: int = 1) -> Points:
@@ -82,15 +78,22 @@ def back_project(depth: Map, intrinsics: Float[np.ndarray, "4"], stride: int = 1
 
 
 def point_cloud(
-    image: Rgb, depth: Map, intrinsics: Float[np.ndarray, "4"], most: int = 500_000
+    image: Rgb,
+    depth: Map,
+    intrinsics: Float[np.ndarray, "4"],
+    most: int = 500_000,
+    edges: bool = False,
 ) -> tuple[Points, Colours]:
-    """About `most` coloured points, without the sky and those that hang between two surfaces."""
+    """About `most` coloured points, without those at infinity.
+
+    Those that hang between two surfaces go too, unless `edges` says that the depth's are sharp.
+    """
     stride = max(int((depth.size / most) ** 0.5), 1)
     points = back_project(depth, intrinsics, stride)
     z, square = points[..., 2].astype(np.float32), np.ones((3, 3), np.uint8)
     span = cv2.dilate(z, square) / np.maximum(cv2.erode(z, square), 1e-9)
     farthest = _FARTHEST * np.median(z[z > 0]) if z.any() else 0
-    kept = (z > 0) & (z < farthest) & (span < 1 + _STEEPEST * stride / intrinsics[0])
+    kept = (z > 0) & (z < farthest) & (edges | (span < 1 + _STEEPEST * stride / intrinsics[0]))
     return points[kept], image[::stride, ::stride][kept]
 
 
@@ -103,15 +106,15 @@ class Cloud:
         self.parts: list[tuple[Points, Colours]] = []
         self._every = 1
 
-    def add(self, index: int, frame: Tracked) -> None:
+    def add(self, index: int, tracked: Tracked) -> None:
         """Takes what stands still in a frame."""
         if index % self._every:
             return
-        result, pose = frame.result, frame.world_from_camera
+        result, pose = tracked.result, tracked.world_from_camera
         travel = cv2.transform(np.abs(result["object_motion"]), np.ones((1, 3)))
-        depth = np.where(travel > 0.01 * result["depth"], 0, frame.scale * result["depth"])
+        depth = np.where(travel > 0.01 * result["depth"], 0, tracked.scale * result["depth"])
         lens = result["intrinsics"]
-        points, colours = point_cloud(frame.image, depth, lens, self._POINTS_A_FRAME)
+        points, colours = point_cloud(tracked.frame.image, depth, lens, self._POINTS_A_FRAME)
         self.parts.append((points @ pose[:3, :3].T + pose[:3, 3], colours))
         if len(self.parts) > self._FRAMES:
             self.parts, self._every = self.parts[::2], 2 * self._every

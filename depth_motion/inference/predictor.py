@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+import operator
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,20 +15,24 @@ import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from depth_motion import methods, runtime, settings
-from depth_motion.data import transforms
+from depth_motion import methods, progress, runtime, settings
+from depth_motion.data import datasets, transforms
 from depth_motion.data.pipeline import Example
+from depth_motion.data.sources import Lens
 from depth_motion.errors import UserError
-from depth_motion.geometry import cameras
 from depth_motion.inference import pairs
+from depth_motion.inference.framing import Framing
 from depth_motion.inference.padding import padded
-from depth_motion.io import calibration, checkpoints, files, images
+from depth_motion.io import camera_files, checkpoints, files, images
+from depth_motion.io.bars import Bars, find_bars
+from depth_motion.io.camera import Camera, check_intrinsics
 from depth_motion.io.images import Map, Rgb
-from depth_motion.methods.contract import Batch, Method, Params, Task
+from depth_motion.methods.contract import Batch, Method, Params, Task, collapse
 from depth_motion.ops.resize import Size
 from depth_motion.rendering import selection
 
 Picture = np.ndarray | str | Path
+Lenslike = Camera | Sequence[float] | str | Path | None  # Or what --intrinsics takes.
 
 _MAY_OVERRIDE = ("eval.", "data.", "stereo.", "model.dtype", "model.matcher")
 _FIXED_BY_TRAINING = ("data.height", "data.width", "data.crop")
@@ -50,63 +56,106 @@ class Predictor:
     params: Params
     function: Callable[[Params, Batch], Batch]
     videos: Sequence[str] = ()  # That it was trained on.
+    lenses: Sequence[Lens] = ()  # Likewise, where they are known.
+    origin: str = ""  # Tells this checkpoint and its settings from any other.
+
+    def about(self) -> dict[str, Any]:
+        """For the JSON file beside an output."""
+        trial = {"trial": f"trained for only {self.step} steps"} if self.is_trial else {}
+        return {"units": self.units, "step": self.step} | trial
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it has trained too briefly for its results to mean much."""
+        return 0 < self.step <= self.config.train.collapse_grace_steps
 
     @property
     def size(self) -> Size:
         """The height and width that the networks work at."""
         return self.config.data.height, self.config.data.width
 
-    def depth(self, image: Picture) -> Map:
-        """Depth at the image's own size."""
+    def depth(
+        self, image: Picture, intrinsics: Lenslike = None, *, bars: Bars | None = None
+    ) -> Map:
+        """Depth at the image's own size, in `units_of` that image.
+
+        `intrinsics` correct a model of metres for another lens. Black `bars` are found by default.
+        """
         self.require("depth", "motion")
-        image = read(image)
-        return transforms.resize_depth(self._one("depth", image), image.shape[:2])
+        framing, camera = self._framed(image := read(image), intrinsics, bars)
+        depth = self._one("depth", framing.place(camera.undistort(image) if camera else image))
+        return self._scale(framing, camera) / framing.enlarge(1 / depth)
+
+    def units_of(
+        self, image: Picture, intrinsics: Lenslike = None, *, bars: Bars | None = None
+    ) -> str:
+        """`units`, unless the model's metres do not carry over to this image's camera."""
+        if self.units != "metres":
+            return self.units
+        framing, camera = self._framed(read(image), intrinsics, bars)
+        return (
+            "relative"
+            if framing.metres_per_unit(camera and camera.intrinsics[0]) is None
+            else "metres"
+        )
 
     def motion(
         self,
         image: Picture,
         next_image: Picture,
-        intrinsics: Sequence[float] | None = None,
+        intrinsics: Lenslike = None,
         video: str = "",
+        *,
+        bars: Bars | None = None,
     ) -> Example:
         """Depth, camera motion, object motion and intrinsics of `image`, at its own size.
 
         `intrinsics` are (fx, fy, cx, cy) in pixels, for a model that was trained with given ones.
-        `video` names the training video whose camera took the frames, if one did.
+        `video` is the path of the training video whose camera took the frames, if one did.
         """
         self.require("motion")
-        image, next_image = read(image), read(next_image)
-        size = (image.shape[0], image.shape[1])
-        if next_image.shape != image.shape:
-            raise UserError(f"The frames differ in shape: {image.shape} and {next_image.shape}.")
+        views = read_together(image, next_image)
+        if views[0].shape != views[1].shape:
+            raise UserError(f"The frames differ in shape: {views[0].shape} and {views[1].shape}.")
+        if intrinsics is None and self.config.model.intrinsics == "given":
+            intrinsics = self.trained_camera(views[0].shape)
         if (intrinsics is not None) != (self.config.model.intrinsics == "given"):
             need = "needs" if intrinsics is None else "learned its own, and takes no"
             raise UserError(f"This model {need} intrinsics (fx, fy, cx, cy).")
-        camera = cameras.guess_intrinsics(size)
-        if intrinsics is not None:
-            camera = calibration.check_intrinsics(intrinsics, "this call")
-        view = transforms.View(self.size)
-        example = transforms.apply_view({"image": image, "intrinsics": camera}, view)
-        example["next_image"] = transforms.resize_image(next_image, self.size)
-        own = [i for i, name in enumerate(self.videos) if Path(name).name == Path(video).name]
-        if len(own) == 1:
-            example["video"] = np.int32(own[0])
-        (result,) = self.run([example])
-        result["intrinsics"] = cameras.resize_intrinsics(result["intrinsics"], self.size, size)
-        return enlarge(result, size)
+        framing, camera = self._framed(
+            views[0], intrinsics, find_bars(views) if bars is None else bars
+        )
+        placed = (framing.place(camera.undistort(view) if camera else view) for view in views)
+        example = dict(zip(("image", "next_image"), placed, strict=True))
+        example["intrinsics"] = framing.to_network(
+            np.float32(camera.intrinsics) if camera else framing.guess()
+        )
+        if (number := self._video_number(video)) is not None:
+            example["video"] = np.array(number, np.int32)
+        (result,), scale = self.run([example]), self._scale(framing, camera)
+        step = result["next_from_current"].copy()
+        step[:3, 3] *= scale
+        return result | {
+            "depth": scale / framing.enlarge(1 / result["depth"]),
+            "next_from_current": step,
+            "object_motion": framing.enlarge(scale * result["object_motion"]),
+            "intrinsics": framing.to_picture(result["intrinsics"]),
+        }
 
-    def disparity(self, left: Picture, right: Picture, check: bool = True) -> Example:
+    def disparity(
+        self, left: Picture, right: Picture, check: bool = True, name: str = ""
+    ) -> Example:
         """The left view's "disparity" in pixels, and where it is "valid" rather than filled in.
 
-        With `check`, a pair that is swapped, unrectified or beyond the range is refused.
+        With `check`, a pair that is swapped, unrectified or beyond the range is refused by `name`.
         """
         self.require("disparity")
-        name = "the two images" if isinstance(left, np.ndarray) else f"{left} and {right}"
-        left, right = read(left), read(right)
-        example = pairs.prepare(left, right, self.config.stereo.disparities, name, check)
+        name = name or ("the two images" if isinstance(left, np.ndarray) else f"{left} and {right}")
+        left, right = read_together(left, right)
+        example, shift = pairs.prepare(left, right, self.config.stereo.disparities, name, check)
         with _MATCHING:
             (result,) = self.run([example])
-        return {key: value[: left.shape[0], : left.shape[1]] for key, value in result.items()}
+        return pairs.restore(result, left.shape, shift)
 
     def right_view(self, image: Picture, *controls: float, **options: Any) -> Rgb:
         """The other eye's view at the image's own size. `synthesise` has the controls."""
@@ -147,14 +196,27 @@ class Predictor:
         """A view-synthesis model's expected disparity, in the image's own pixels."""
         self.require("view")
         height, width = (image := read(image)).shape[:2]
-        return cv2.resize(self.nearness(image) * (width / self.size[1]), (width, height))
+        disparity = self._one("disparity", transforms.resize_image(image, self.size))
+        return cv2.resize(disparity * (width / self.size[1]), (width, height))
 
     def nearness(self, image: Picture) -> Float[np.ndarray, "low_h low_w"]:
-        """Inverse depth, or a view-synthesis model's disparity, at the network's own size."""
+        """Inverse depth, or a view-synthesis model's disparity, at about the network's own size."""
         self.require("view", "depth", "motion")
+        image = read(image)
         if self.task == "view":
-            return self._one("disparity", read(image))
-        return 1 / self._one("depth", read(image))
+            return self._one("disparity", transforms.resize_image(image, self.size))
+        framing, _ = self._framed(image, None, Bars())
+        return framing.unpad(1 / self._one("depth", framing.place(image)))
+
+    def trained_camera(self, size: Size) -> Camera | None:
+        """The calibration that the footage was trained with, if it is for pictures of this size."""
+        text = self.config.data.intrinsics
+        camera = (
+            Camera.from_text(text, "the workdir")
+            if self.config.data.name == "footage" and text
+            else None
+        )
+        return camera if camera and camera.size == size[:2] else None
 
     def run(self, examples: Sequence[Example], batch_size: int = 1) -> list[Example]:
         """Predicts at the networks' size. The batch is padded, so that one shape is compiled."""
@@ -168,20 +230,67 @@ class Predictor:
         if self.task not in tasks:
             raise UserError(f"This model gives {_GIVES[self.task]}, not {_GIVES[tasks[0]]}.")
 
-    def _one(self, key: str, image: Rgb) -> np.ndarray:
-        small = transforms.resize_image(image, self.size)
+    def _framed(
+        self, image: Rgb, intrinsics: Lenslike, bars: Bars | None
+    ) -> tuple[Framing, Camera | None]:
+        camera = intrinsics if isinstance(intrinsics, Camera | None) else as_camera(intrinsics)
+        if camera:
+            camera.check(image.shape, "The image")
+        bars = find_bars([image]) if bars is None else bars
+        return Framing.of(image.shape, bars, self.size, self.lenses), camera
+
+    def _scale(self, framing: Framing, camera: Camera | None) -> np.float32:
+        if self.units != "metres":
+            return np.float32(1)
+        if (scale := framing.metres_per_unit(camera and camera.intrinsics[0])) is None:
+            progress.notice(
+                "This is not the camera that the model learned metres from, so depth is relative. "
+                "Give its intrinsics, as a model that was trained with known ones can use them."
+            )
+        return np.float32(scale or 1)
+
+    def _video_number(self, video: str) -> int | None:
+        """Of the one training video whose name shares most of its end with this path."""
+
+        def shared(name: str) -> int:
+            ends = (Path(own).parts[::-1] for own in (name, video))
+            return len(list(itertools.takewhile(bool, map(operator.eq, *ends))))
+
+        counts = list(map(shared, self.videos))
+        best = max(counts, default=0)
+        return counts.index(best) if best and counts.count(best) == 1 else None
+
+    def _one(self, key: str, small: Rgb) -> np.ndarray:
         return np.asarray(_only(self.function, key, self.params, {"image": small[None]}))[0]
 
 
-def load(source: str | Path | ConfigDict, overrides: Mapping[str, Any] | None = None) -> Predictor:
+def load(
+    source: str | Path | ConfigDict,
+    overrides: Mapping[str, Any] | None = None,
+    even_if_unfit: bool = False,
+) -> Predictor:
     """Opens a workdir's latest checkpoint, or the config of a baseline that needs no training.
 
-    `overrides` change config values by dotted key.
+    `overrides` change config values by dotted key. A run that has collapsed, or was stopped before
+    it could learn, is refused unless `even_if_unfit`.
     """
     runtime.prepare()
     if isinstance(source, ConfigDict):
         return from_checkpoint({"config": source.to_dict(), "step": 0, "videos": []}, {}, overrides)
-    return from_checkpoint(*checkpoints.read_model(files.location(source)), overrides)
+    record, params = checkpoints.read_model(folder := files.location(source))
+    predictor = from_checkpoint(record, params, overrides)
+    if even_if_unfit:
+        return predictor
+    if predictor.is_trial and not record.get("finished", True):
+        raise UserError(
+            f"{source} was stopped at step {predictor.step}, before it could learn. Resume it with "
+            "the command that began it."
+        )
+    if floors := not predictor.is_trial and methods.build(predictor.config).floors:
+        health = checkpoints.read_health(folder, record)
+        if problem := collapse(health, {name: floors[name] for name in health}):
+            raise UserError(f"{source} cannot predict. {problem}")
+    return predictor
 
 
 def from_checkpoint(
@@ -198,6 +307,7 @@ def from_checkpoint(
         if not key.startswith(_MAY_OVERRIDE) or key in fixed:
             raise UserError(f"config.{key} is fixed by training and cannot be changed here.")
     settings.check(config)
+    _refuse_leak(trained, config, record["step"])
     model = methods.build_model(config)
     if isinstance(model, Method) and not params:
         raise UserError(f"{config.method} has to be trained. Train it, then pass its --workdir.")
@@ -205,7 +315,27 @@ def from_checkpoint(
     function = jax.jit(model.predict) if model.traceable else model.predict
     params = jax.jit(model.precompute)(params) if model.precompute else params
     step, videos = record["step"], record["videos"]
-    return Predictor(config, step, model.task, model.units, params, function, videos)
+    lenses = [Lens(tuple(size), focal) for size, focal in record.get("lenses", ())]
+    usual = getattr(datasets.SOURCES.get(trained.data.name), "camera", None)  # For early records.
+    origin = repr((record.get("seconds"), config.method, sorted(overrides.items())))
+    lenses = lenses or ([usual] if usual else [])
+    return Predictor(
+        config, step, model.task, model.units, params, function, videos, lenses, origin
+    )
+
+
+def _refuse_leak(trained: ConfigDict, config: ConfigDict, step: int) -> None:
+    """Dividing the same data another way would score frames that were trained on."""
+    roots = [files.resolved(files.location(own.data.root)) for own in (trained, config)]
+    if not step or config.eval.split == "train" or roots[0] != roots[1]:
+        return
+    for key in ("validation", "held_out", "kitti_split"):
+        matters = key == "held_out" or config.eval.split == "val"
+        if matters and trained.data.get(key) != config.data.get(key):
+            raise UserError(
+                f"This model was trained with config.data.{key} = {trained.data[key]!r}. With "
+                "another value, frames that it has trained on would be scored as unseen."
+            )
 
 
 def enlarge(result: Example, size: Size) -> Example:
@@ -216,11 +346,30 @@ def enlarge(result: Example, size: Size) -> Example:
     return result
 
 
+def as_camera(intrinsics: Sequence[float] | str | Path) -> Camera:
+    """From (fx, fy, cx, cy), or from what --intrinsics takes."""
+    if isinstance(intrinsics, str | Path):
+        return camera_files.read_camera(str(intrinsics), "the intrinsics")
+    return Camera(
+        tuple(check_intrinsics(intrinsics, "this call").tolist()), source="the intrinsics"
+    )
+
+
+def read_together(*pictures: Picture) -> list[Rgb]:
+    """Pictures of one scene. Deep ones share one scale."""
+
+    def pixels(picture: Picture) -> np.ndarray:
+        if isinstance(picture, str | Path):
+            return images.read_pixels(Path(picture))
+        values = np.asarray(picture)
+        return values if values.dtype == np.uint16 else images.as_rgb(values)
+
+    return images.on_one_scale(list(map(pixels, pictures)))
+
+
 def read(picture: Picture) -> Rgb:
     """A path or an array, as uint8 RGB."""
-    if isinstance(picture, str | Path):
-        return images.read_image(Path(picture))
-    return images.as_rgb(np.asarray(picture))
+    return read_together(picture)[0]
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import cv2
 import numpy as np
@@ -22,7 +23,7 @@ class Steadied:
     """A frame with its nearness, and the values of that which count as 0 and 1."""
 
     image: Rgb
-    time: float
+    label: Any  # Whatever came with it.
     nearness: Map
     extremes: Float[np.ndarray, "2"]
 
@@ -33,8 +34,8 @@ class Steadied:
         return np.clip((self.nearness - far) / max(near - far, 1e-9), 0, 1).astype(np.float32)
 
 
-def steadied(frames: Iterable[tuple[Rgb, float, Map]]) -> Iterator[Steadied]:
-    """Takes images with their time and nearness, and holds back at most LOOK_AHEAD of them.
+def steadied(frames: Iterable[tuple[Rgb, Any, Map]]) -> Iterator[Steadied]:
+    """Takes images with a label and their nearness, and holds back at most LOOK_AHEAD of them.
 
     Nothing is carried across a cut.
     """
@@ -48,7 +49,7 @@ def steadied(frames: Iterable[tuple[Rgb, float, Map]]) -> Iterator[Steadied]:
         smoothed = widest if smoothed is None else _MEMORY * smoothed + (1 - _MEMORY) * widest
         return dataclasses.replace(waiting.popleft(), extremes=smoothed)
 
-    for image, time, current in frames:
+    for image, label, current in frames:
         small = _thumbnail(image, current.shape)
         if cuts.is_cut(small):
             while waiting:
@@ -60,7 +61,7 @@ def steadied(frames: Iterable[tuple[Rgb, float, Map]]) -> Iterator[Steadied]:
             current = current + memory * (previous[1] - current)
         previous = small, current
         # Quantiles, so that one near speck does not flatten everything else.
-        waiting.append(Steadied(image, time, current, np.quantile(current, (0.01, 0.99))))
+        waiting.append(Steadied(image, label, current, np.quantile(current, (0.01, 0.99))))
         if len(waiting) > LOOK_AHEAD:
             yield release()
     while waiting:

@@ -96,6 +96,22 @@ def names(store: ocp.CheckpointManager, item: str, group: str) -> list[str]:
         return list(ocp.StandardCheckpointHandler().metadata(path / item)[group] or ())
 
 
+def read_health(workdir: Path, record: Record) -> dict[str, float]:
+    """The running means of the diagnostics. Early records leave them to the training state."""
+    if "health" in record:
+        return record["health"]
+    path = files.resolved(workdir) / f"checkpoints/{record['step']}/training"
+    with _explaining_read(path.parent):
+        shapes = ocp.StandardCheckpointHandler().metadata(path)
+        like = {"health": dict.fromkeys(dict(shapes).get("health") or (), 0.0)}
+        wanted = ocp.args.PyTreeRestore(like, partial_restore=True)
+        return (
+            ocp.PyTreeCheckpointHandler().restore(path, args=wanted)["health"]
+            if like["health"]
+            else {}
+        )
+
+
 def read_model(workdir: Path) -> tuple[Record, Any]:
     """The latest record and parameters, leaving the workdir as it is."""
     if (workdir / "checkpoints").is_dir():

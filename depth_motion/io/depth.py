@@ -32,6 +32,15 @@ def read_any(path: Path) -> Depth:
     return np.where(known, values, 0).astype(np.float32)
 
 
+def read_for_viewing(path: Path) -> np.ndarray:
+    """As `read_any`, but an 8-bit picture stays bytes: its zeros are values, not holes."""
+    values = read_any(path)
+    is_bytes = (
+        path.suffix.lower() in images.suffixes() and images.read_values(path).dtype == np.uint8
+    )
+    return values.astype(np.uint8) if is_bytes else check(values, path)
+
+
 def check(depth: Depth, source: Path, plausible: tuple[float, float] = (0, np.inf)) -> Depth:
     """Refuses a map with no known pixel, or whose median in metres betrays a wrong unit."""
     if not (depth > 0).any():

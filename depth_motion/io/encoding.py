@@ -1,6 +1,8 @@
-"""Video files, streamed one frame at a time."""
+"""Writing video, one frame at a time."""
 
+import collections
 import contextlib
+import io
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -8,13 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from depth_motion.errors import UserError
-from depth_motion.io import files
-from depth_motion.io.images import Rgb, check_size
+from depth_motion.io import files, video
+from depth_motion.io.images import Rgb
 
-SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mpg", ".mpeg", ".mts")
 _TIME_BASE = Fraction(1, 90_000)
-_BT709, _UNSPECIFIED, _LIMITED_RANGE = 1, 2, 1  # FFmpeg's codes.
+_BT709, _LIMITED_RANGE = 1, 1  # FFmpeg's codes.
 
 
 class Packing(NamedTuple):
@@ -23,42 +23,6 @@ class Packing(NamedTuple):
     stereo_mode: str = ""  # Matroska's.
     frame_packing: int = 0  # H.264's.
     full_colour: bool = False  # Subsampled colour would leak from one eye to the other.
-
-
-def read_video(path: Path) -> Iterator[tuple[Rgb, float]]:
-    """Yields each frame, upright, with its time in seconds."""
-    with _opened(path) as (container, stream):
-        stream.codec_context.thread_type = "AUTO"
-        period, count, time = 1 / float(stream.guessed_rate or 25), 0, 0.0
-        # Players take an untagged picture for BT.709 if it is high definition; FFmpeg does not.
-        codec = stream.codec_context
-        is_untagged_hd = codec.colorspace == _UNSPECIFIED and min(codec.height, codec.width) > 576
-        convert = _converter(format="rgb24", src_colorspace="ITU709" if is_untagged_hd else None)
-        for count, frame in enumerate(container.decode(stream), start=1):
-            if frame.is_corrupt:
-                raise UserError(f"Frame {count - 1} of {path} is corrupt.")
-            image = np.rot90(convert(frame).to_ndarray(), round(frame.rotation / 90))
-            time = (count - 1) * period if frame.pts is None else frame.time
-            yield np.ascontiguousarray(image), time
-        if _is_cut_short(stream, count, time, period):
-            raise UserError(f"{path} is cut short after {count} frames.")
-
-
-def _is_cut_short(stream: Any, count: int, last_time: float, period: float) -> bool:
-    # Neither sign is enough alone: trimmed files list frames that they never show, and a last
-    # frame may be held for long.
-    end = float(((stream.start_time or 0) + (stream.duration or 0)) * (stream.time_base or 0))
-    if tag := stream.metadata.get("DURATION"):  # Matroska lists no frames, only this.
-        end = sum(float(part) * 60**power for power, part in enumerate(tag.split(":")[::-1]))
-    early = last_time < end - (max(3 * period, 1) if tag else 3 * period)
-    return count == 0 or (early and bool(tag or count < stream.frames))
-
-
-def count_frames(path: Path) -> int | None:
-    """As the header has it, for a progress bar."""
-    with _opened(path) as (container, stream):
-        estimate = (container.duration or 0) / 1e6 * (stream.guessed_rate or 0)
-        return stream.frames or round(estimate) or None
 
 
 def suffix_for_copy(path: Path) -> str:
@@ -72,7 +36,7 @@ def write_video(
 ) -> Iterator[Callable[[Rgb, float], None]]:
     """Yields a function that adds a frame at a time in seconds to an H.264 file.
 
-    The sound, the frame rate, the colours' meaning and the pixels' shape come from `like`.
+    The sound, the frame rate and the colours' meaning come from `like`.
     """
     import av
 
@@ -80,11 +44,11 @@ def write_video(
     with contextlib.ExitStack() as stack:
         partial = stack.enter_context(files.replacing(path.absolute()))
         container = stack.enter_context(av.open(str(partial), "w"))
-        source = stack.enter_context(av.open(str(like.absolute()))) if like else None
-        stream = _add_h264(container, source.streams.video[0] if source else None, packing)
+        source, film = stack.enter_context(video.opened(like)) if like else (None, None)
+        stream = _add_h264(container, film, packing)
         copy_sound = _sound_copier(source, container)
         codec = stream.codec_context
-        convert = _converter(dst_colorspace="ITU709", dst_color_range="MPEG")
+        convert = video.converter(dst_colorspace="ITU709", dst_color_range="MPEG")
 
         def add(image: Rgb, time: float) -> None:
             if not codec.is_open:
@@ -103,26 +67,6 @@ def write_video(
         copy_sound(np.inf)
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    import av
-
-    with files.reading(path, av.FFmpegError), path.open("rb") as file, av.open(file) as container:
-        if not container.streams.video:
-            raise UserError(f"{path} holds no video.")
-        stream = container.streams.video[0]
-        check_size(stream.codec_context.height, stream.codec_context.width, path)
-        yield container, stream
-
-
-def _converter(**fixed: Any) -> Callable[..., Any]:
-    """Keeps FFmpeg's tables from one frame to the next."""
-    from av.video.reformatter import VideoReformatter
-
-    reformatter = VideoReformatter()
-    return lambda frame, **options: reformatter.reformat(frame, **fixed, **options)
-
-
 def _add_h264(container: Any, source: Any, packing: Packing) -> Any:
     options = {"crf": "18", "preset": "superfast"}
     if packing.frame_packing:
@@ -131,31 +75,83 @@ def _add_h264(container: Any, source: Any, packing: Packing) -> Any:
     codec = stream.codec_context
     stream.time_base = codec.time_base = _TIME_BASE
     codec.colorspace, codec.color_range, codec.thread_type = _BT709, _LIMITED_RANGE, "AUTO"
+    # HDR has been tone-mapped to BT.709, and pixels have been made square.
+    keeps_colours = source and source.codec_context.color_trc not in video.HDR_TRANSFERS
     for name in ("color_primaries", "color_trc"):
-        code = getattr(source.codec_context, name) if source else _UNSPECIFIED
-        setattr(codec, name, _BT709 if code == _UNSPECIFIED else code)
-    if source and source.sample_aspect_ratio:
-        codec.sample_aspect_ratio = source.sample_aspect_ratio
+        code = getattr(source.codec_context, name) if keeps_colours else video.UNSPECIFIED
+        setattr(codec, name, _BT709 if code == video.UNSPECIFIED else code)
+    codec.sample_aspect_ratio = Fraction(1)
     if packing.stereo_mode:
         stream.metadata["stereo_mode"] = packing.stereo_mode
     return stream
 
 
 def _sound_copier(source: Any, container: Any) -> Callable[[float], None]:
-    """A function that copies the sound, without decoding it, up to a time."""
+    """A function that copies the sound up to a time. What the container cannot hold is encoded."""
     # A phone's spatial track has no codec that FFmpeg knows, and a plain one lies beside it.
     tracks = [track for track in source.streams.audio if track.codec_context] if source else []
-    copies = {track.index: container.add_stream_from_template(track) for track in tracks}
-    for track in tracks:
-        copies[track.index].metadata.update(track.metadata)
+    copies = {track.index: _add_sound(container, track) for track in tracks}
     packets = (p for p in source.demux(tracks) if p.dts is not None) if tracks else iter(())
-    reached = -np.inf
+    reached, packets = -np.inf, _advancing(packets)
 
     def copy(until: float) -> None:
         nonlocal reached
         while reached <= until and (packet := next(packets, None)) is not None:
             reached = float(packet.dts * packet.time_base)
-            packet.stream = copies[packet.stream.index]
-            container.mux(packet)
+            copies[packet.stream.index](packet)
+        for add in copies.values() if until == np.inf else ():
+            add(None)
 
     return copy
+
+
+def _advancing(packets: Iterator[Any]) -> Iterator[Any]:
+    """Where a track's clock steps back, it goes on from where it was, as the frames' does."""
+    offsets, latest = collections.Counter[int](), dict[int, tuple[int, int]]()
+    for packet in packets:
+        track = packet.stream.index
+        if track in latest and packet.dts + offsets[track] < latest[track][0]:
+            offsets[track] = sum(latest[track]) - packet.dts
+        packet.pts = packet.dts = packet.dts + offsets[track]
+        latest[track] = packet.dts, packet.duration or 1
+        yield packet
+
+
+def _add_sound(container: Any, track: Any) -> Callable[[Any], None]:
+    """A function that takes each of a track's packets, and then None."""
+    import av
+
+    codec = track.codec_context
+    if is_copied := _holds(container.format.name, track):
+        stream = container.add_stream_from_template(track)
+    else:
+        lossless = container.format.name == "matroska"
+        stream = container.add_stream(
+            "flac" if lossless else "alac", codec.rate, layout=codec.layout
+        )
+    stream.metadata.update(track.metadata)
+
+    def add(packet: Any) -> None:
+        if not is_copied:
+            with contextlib.suppress(av.InvalidDataError):  # A lost packet leaves a silence.
+                for frame in packet.decode() if packet else [None]:
+                    container.mux(stream.encode(frame))
+        elif packet:
+            packet.stream = stream
+            container.mux(packet)
+
+    return add
+
+
+def _holds(format_name: str, track: Any) -> bool:
+    """A muxer's own list of codecs is not to be trusted, so this tries."""
+    import av
+
+    with (
+        contextlib.suppress(av.FFmpegError, ValueError),
+        av.open(io.BytesIO(), "w", format_name) as trial,
+    ):
+        trial.add_stream_from_template(track)
+        trial.start_encoding()
+        return True
+    return False

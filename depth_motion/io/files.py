@@ -5,11 +5,16 @@ import json
 import os
 import re
 import tempfile
+import zlib
 from collections.abc import Collection, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, cast
 
-from depth_motion.errors import UserError, explaining
+from depth_motion import progress
+from depth_motion.errors import Unreadable, UserError, explaining
+
+_PART_BYTES = 2**16
 
 
 def location(path: str | os.PathLike[str]) -> Path:
@@ -43,17 +48,38 @@ def signature(path: Path) -> str:
     return "{} {} {}".format(path, *_status(path))
 
 
+def checksum(path: Path, samples: int = 0) -> str:
+    """Of the size and the content; or, which is quicker, of that many parts of the content."""
+    total, length = 0, size(path)
+    step = max(length // samples, _PART_BYTES) if samples else _PART_BYTES
+    with path.open("rb") as file:
+        for start in range(0, length, step):
+            file.seek(start)
+            total = zlib.crc32(file.read(_PART_BYTES), total)
+    return f"{length}-{total:08x}"
+
+
 @contextlib.contextmanager
 def locked(path: Path, refusal: str = "") -> Iterator[None]:
-    """Holds a lock; waits for it, unless there is a `refusal` to raise. Buckets have no locks."""
+    """Holds a lock; waits for it, unless there is a `refusal` to raise.
+
+    Buckets have no locks, and some clusters' file systems refuse them. Work then goes on without.
+    """
     import filelock
 
     with contextlib.ExitStack() as held:
-        try:
-            if not is_remote(path):
-                held.enter_context(filelock.FileLock(path).acquire(blocking=not refusal))
-        except filelock.Timeout:
-            raise UserError(refusal) from None
+        if not is_remote(path):
+            # A soft lock is a file that a killed job leaves behind, to be waited on for ever.
+            lock = filelock.FileLock(path, fallback_to_soft=False)
+            try:
+                held.enter_context(lock.acquire(blocking=False))
+            except filelock.Timeout:
+                if refusal:
+                    raise UserError(refusal) from None
+                print(f"Waiting for another process, which holds {path}.", flush=True)
+                held.enter_context(lock)
+            except (OSError, NotImplementedError) as error:
+                progress.notice(f"Cannot lock {path} ({error}), so start only one job on it.")
         yield
 
 
@@ -68,14 +94,20 @@ def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
     except KeyError as error:
         raise UserError(f"{path} lacks the entry {error}.") from error
     except unreadable as error:
-        raise UserError(f"Cannot read {path}: {error}") from error
+        raise Unreadable(f"Cannot read {path}: {error}") from error
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, whatever the line ends or byte-order mark."""
+    with reading(path):
+        if b"\0" in (data := path.read_bytes())[:8]:
+            raise UserError(f"{path} is UTF-16, or not text at all. Save it as UTF-8.")
+        return "\n".join(data.decode("utf-8-sig").splitlines())
 
 
 def read_lines(path: Path) -> list[str]:
-    """The stripped lines that are not blank, whatever the line ends or byte-order mark."""
-    with reading(path):
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    return [line.strip() for line in lines if line.strip()]
+    """The stripped lines that are not blank."""
+    return [line.strip() for line in read_text(path).split("\n") if line.strip()]
 
 
 def read_json(path: Path) -> Any:
@@ -106,11 +138,21 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """The visible files with these suffixes in any case, with numbers in numeric order."""
+def list_files(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
+    """The visible entries, or those with these suffixes in any case, with numbers in order."""
     with reading(folder):
-        paths = [path for path in folder.iterdir() if path.suffix.lower() in suffixes]
-    return sorted((path for path in paths if not path.name.startswith(".")), key=natural_order)
+        paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    paths = [path for path in paths if suffixes is None or path.suffix.lower() in suffixes]
+    decimals = _has_decimals([path.stem for path in paths])
+    return sorted(paths, key=lambda path: natural_order(path.name, decimals))
+
+
+def _has_decimals(names: list[str]) -> bool:
+    """Whether 1.5 comes after 1.25. It does not where 1.9 and 1.10 count frames."""
+    fractions = {found for name in names for found in re.findall(r"\d\.(\d+)", name)}
+    longer = [digits for digits in fractions if digits[1:]]
+    is_count = any(x.endswith("0") for x in longer) and not any(x.startswith("0") for x in longer)
+    return bool(fractions) and not is_count
 
 
 def folders(root: Path, seen: set[Path] | None = None) -> Iterator[Path]:
@@ -133,10 +175,11 @@ def walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
         yield from list_files(folder, suffixes)
 
 
-def natural_order(name: Path | str) -> list[str | int]:
-    """A sort key that puts 2 before 10."""
-    parts = re.split(r"([0-9]+)", str(name))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+def natural_order(name: str, decimals: bool = False) -> list[str | int | Decimal]:
+    """A sort key that puts 2 before 10, and with `decimals` 0.25 before 0.3."""
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?)" if decimals else "([0-9]+)", name)
+    number = Decimal if decimals else int
+    return [number(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _status(path: Path) -> tuple[int, int]:

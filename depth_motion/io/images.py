@@ -1,38 +1,106 @@
 """Pictures, as uint8 RGB arrays."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from jaxtyping import Float, Shaped, UInt8
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
-from depth_motion.errors import UserError
+from depth_motion.errors import Unreadable, UserError
 from depth_motion.io import files
+from depth_motion.io.levels import common_levels
 
 Rgb = UInt8[np.ndarray, "h w 3"]
 Luma = UInt8[np.ndarray, "h w"]
 Map = Float[np.ndarray, "h w"]
 Pixels = Any  # A NumPy or a JAX array.
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 MAX_PIXELS = 80_000_000
+# Of stereo pairs in one frame: the axis that is split, and whether the left eye comes second.
+PACKINGS = {"sbs": (1, False), "cross": (1, True), "tb": (0, False)}
 
 # Left to load its formats on demand, Pillow can miss one that another thread has just loaded.
 Image.init()
+# Pillow only recognises these, or would run another program on them, or takes too much for them.
+_NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF", "PDF", "IM", "IMT", "IPTC", "SPIDER"}
+
+
+@functools.cache
+def _formats() -> list[str]:
+    import pillow_heif  # Only once a file is read: models and benchmarks run without it.
+
+    pillow_heif.register_heif_opener()
+    return [name for name in Image.ID if name not in _NOT_PICTURES]
+
+
+@functools.cache
+def suffixes() -> tuple[str, ...]:
+    """For datasets, whose layouts say which files are pictures. PFM holds disparity or depth."""
+    formats, known = _formats(), Image.registered_extensions()
+    return tuple(suffix for suffix, name in known.items() if name in formats and suffix != ".pfm")
+
+
+class Header(NamedTuple):
+    """What can be said of a picture without decoding it."""
+
+    is_animated: bool
+    is_grey: bool
+    is_deep_grey: bool  # As depth maps are.
 
 
 def read_image(path: Path) -> Rgb:
-    """Reads any ordinary picture upright: grey, palette, with alpha or 16 bits."""
+    """Reads any ordinary picture upright: grey, palette, with alpha, of 16 bits or of floats."""
+    return read_images(path)[0]
+
+
+def read_images(*paths: Path) -> list[Rgb]:
+    """Pictures of one scene. Deep ones share one scale."""
+    return on_one_scale([read_pixels(path) for path in paths])
+
+
+def on_one_scale(pictures: Sequence[Shaped[np.ndarray, "h w *c"]]) -> list[Rgb]:
+    """From what `read_pixels` gives."""
+    levels = common_levels(pictures)
+    return [as_rgb(levels.apply(picture)) for picture in pictures]
+
+
+def read_pixels(path: Path) -> Shaped[np.ndarray, "h w *c"]:
+    """Upright RGB, or if the file has more than 8 bits, its own grey or RGB values."""
+    if path.suffix.lower() in (".tif", ".tiff") and not read_header(path):
+        return _read_deep_colour(path)
     with _opened(path) as file:
-        picture = ImageOps.exif_transpose(file)
-        # Pillow's own conversion would clip 16-bit grey instead of scaling it.
-        if picture.mode.startswith("I"):
-            return as_rgb(np.asarray(picture).astype(np.uint16))
-        return np.asarray(picture.convert("RGB"))
+        if _is_deep_grey(file):
+            return np.asarray(ImageOps.exif_transpose(file))
+        if ";16" in str(file.tile and file.tile[0].args) and file.format in ("PNG", "TIFF"):
+            return _read_deep_colour(path)
+        return np.asarray(ImageOps.exif_transpose(file).convert("RGB"))
+
+
+def _read_deep_colour(path: Path) -> Shaped[np.ndarray, "h w 3"]:
+    """Pillow keeps only the high byte of 16-bit colours, and does not open floats."""
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
+    with files.reading(path, cv2.error):
+        if (pixels := cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), flags)) is None:
+            raise ValueError("it is damaged")
+    return pixels[..., ::-1]
+
+
+def read_header(path: Path) -> Header | None:
+    """None if Pillow does not know the file."""
+    with contextlib.suppress(Unreadable), _opened(path) as file:
+        # The other formats' further frames are pages, previews or depth.
+        is_animated = file.format in ("GIF", "PNG", "WEBP") and getattr(file, "is_animated", False)
+        return Header(is_animated, Image.getmodebase(file.mode) == "L", _is_deep_grey(file))
+    return None
+
+
+def _is_deep_grey(file: Image.Image) -> bool:
+    return file.mode.startswith(("I", "F"))
 
 
 def read_size(path: Path) -> tuple[int, int]:
@@ -42,9 +110,9 @@ def read_size(path: Path) -> tuple[int, int]:
 
 
 def read_values(path: Path) -> Shaped[np.ndarray, "h w *c"]:
-    """Reads a picture that holds numbers, such as depth or a mask, without converting them."""
+    """Reads a picture that holds numbers, such as depth or a mask: upright, but unconverted."""
     with _opened(path) as file:
-        return np.asarray(file)
+        return np.asarray(ImageOps.exif_transpose(file))
 
 
 def read_16_bits(path: Path) -> Float[np.ndarray, "h w"]:
@@ -67,12 +135,21 @@ def as_rgb(image: Shaped[np.ndarray, "h w *c"]) -> Rgb:
     if image.ndim != 3 or image.shape[2] not in (1, 3, 4):
         raise UserError(f"An image must be height x width x 1, 3 or 4; this is {image.shape}.")
     if image.dtype == np.uint16:
-        image = (image >> 8).astype(np.uint8)
+        image = common_levels([image]).apply(image)
     elif image.dtype != np.uint8:
         if not (image.min() >= -0.001 and image.max() <= 1.001):
             raise UserError(f"An image of {image.dtype} must lie in 0-1; pass uint8 for 0-255.")
         image = np.rint(255 * image.clip(0, 1)).astype(np.uint8)
     return np.ascontiguousarray(np.broadcast_to(image[..., :3], (*image.shape[:2], 3)))
+
+
+def unpack(image: Rgb, packing: str) -> tuple[Rgb, Rgb]:
+    """The left and the right view of a frame that holds both."""
+    axis, swapped = PACKINGS[packing]
+    packed = image.swapaxes(0, axis)
+    half = len(packed) // 2
+    eyes = [x.swapaxes(0, axis).copy() for x in (packed[:half], packed[-half:])]
+    return eyes[swapped], eyes[not swapped]
 
 
 def to_grey(image: Rgb) -> Luma:
@@ -114,8 +191,12 @@ def decode(data: bytes) -> Rgb:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     faults = SyntaxError, Image.DecompressionBombError
-    with files.reading(path, *faults), path.open("rb") as stream, Image.open(stream) as file:
+    with (
+        files.reading(path, *faults),
+        path.open("rb") as stream,
+        Image.open(stream, formats=_formats()) as file,
+    ):
         check_size(file.height, file.width, path)
         yield file

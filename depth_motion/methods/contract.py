@@ -68,6 +68,17 @@ class Method(Model):
     floors: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
 
+def collapse(health: Mapping[str, float], floors: Mapping[str, float]) -> str | None:
+    """A description of the collapse, if a diagnostic is under its floor."""
+    for name, floor in floors.items():
+        if health[name] < floor:
+            return (
+                f"Training has collapsed: {name} is {health[name]:.3g}, under {floor}. Try another "
+                "seed or a lower learning rate; for video, check that the camera moves."
+            )
+    return None
+
+
 def compute_dtype(name: str) -> DTypeLike:
     """The networks' dtype for `config.model.dtype`. Most CPUs gain nothing from bfloat16."""
     auto = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, Int
 
 from depth_motion.stereo.costs import Grey
 from depth_motion.stereo.refinement import Disparity, Mask
@@ -21,19 +21,28 @@ def in_bands(
     match: Matcher, left: Grey, right: Grey, count: int, max_volume: int = MAX_VOLUME
 ) -> tuple[Disparity, Mask]:
     """Applies `match` to as few bands as keep its volume of `count` disparities small enough."""
-    height, width = left.shape
-    most = max(max_volume // (count * width), 3 * OVERLAP)
-    if height <= most:
+    tops, rows, owner = layout(left.shape, count, max_volume)
+    if len(tops) == 1:
         return match(left, right, count)
-    bands = -(-height // (most - 2 * OVERLAP))
-    kept = -(-height // bands)
-    rows = kept + 2 * OVERLAP
-    tops = np.clip(kept * np.arange(bands) - OVERLAP, 0, height - rows)
 
     def band(top: Array) -> tuple[Disparity, Mask]:
         own, other = (lax.dynamic_slice_in_dim(x, top, rows) for x in (left, right))
         return match(own, other, count)
 
-    owner = np.arange(height) // kept
     results = lax.map(band, jnp.asarray(tops))
-    return jax.tree.map(lambda x: x[owner, np.arange(height) - tops[owner]], results)
+    return jax.tree.map(lambda x: x[owner, np.arange(len(left)) - tops[owner]], results)
+
+
+def layout(
+    size: tuple[int, ...], count: int, max_volume: int = MAX_VOLUME
+) -> tuple[Int[np.ndarray, " bands"], int, Int[np.ndarray, " h"]]:
+    """Each band's first row, the rows in a band, and which band each row is taken from."""
+    height, width = size
+    most = max(max_volume // (count * width), 3 * OVERLAP)
+    if height <= most:
+        return np.zeros(1, int), height, np.zeros(height, int)
+    bands = -(-height // (most - 2 * OVERLAP))
+    kept = -(-height // bands)
+    rows = kept + 2 * OVERLAP
+    tops = np.clip(kept * np.arange(bands) - OVERLAP, 0, height - rows)
+    return tops, rows, np.arange(height) // kept

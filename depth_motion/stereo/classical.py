@@ -7,11 +7,11 @@ import cv2
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from depth_motion.io.images import Luma, Map
 from depth_motion.ops.shift import in_right_view, stack_shifts
-from depth_motion.stereo import costs, refinement, sgm
+from depth_motion.stereo import bands, costs, refinement, sgm
 from depth_motion.stereo.bands import Matcher
 from depth_motion.stereo.costs import Grey, Volume
 from depth_motion.stereo.refinement import Disparity, Mask
@@ -45,9 +45,22 @@ def run_opencv(matcher: cv2.StereoMatcher, left: Luma, right: Luma) -> Map:
     # OpenCV leaves out the range on the left, and block matching half a block on every side.
     rim = matcher.getBlockSize() // 2 * isinstance(matcher, cv2.StereoBM)
     margin, (height, width) = matcher.getNumDisparities() + rim, left.shape
-    padded = (np.pad(x, ((rim, rim), (margin, rim)), mode="edge") for x in (left, right))
-    disparity = matcher.compute(*padded)[rim : rim + height, margin : margin + width]
+    tops, rows, owner = bands.layout((height, margin + width), matcher.getNumDisparities())
+
+    def band(top: int) -> np.ndarray:
+        views = (x[top : top + rows] for x in (left, right))
+        padded = (np.pad(x, ((rim, rim), (margin, rim)), mode="edge") for x in views)
+        return matcher.compute(*padded)[rim : rim + rows, margin : margin + width]
+
+    disparity = np.stack(list(map(band, tops)))[owner, np.arange(height) - tops[owner]]
     return disparity.astype(np.float32) / 16
+
+
+def in_both_views(disparity: Map) -> Bool[np.ndarray, "h w"]:
+    """Of OpenCV's result. Left of a pixel that matches the right view's edge, nothing can match."""
+    columns = np.arange(disparity.shape[1])
+    outside = (disparity >= 0) & (columns - disparity < 0)
+    return (disparity >= 0) & (columns > np.where(outside, columns, -1).max(1, keepdims=True))
 
 
 def cheapest(cost: Volume) -> tuple[Disparity, Mask]:

@@ -1,5 +1,6 @@
 """A quick look at a pair before matching it: is it rectified, and how far do things shift?"""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -10,7 +11,8 @@ from depth_motion.io.images import Luma
 from depth_motion.stereo import classical
 
 _FEATURE_WIDTH, _DENSE_WIDTH = 640, 320
-_MIN_MATCHES = 12
+_MIN_MATCHES, _MIN_AGREEING = 12, 4
+_MOST_BELOW_ZERO = 1 / 6  # Of the width. Beyond it, a match is more likely a repeated pattern.
 _TEXTURED = 150  # With this many features in each image, a true pair has matches.
 
 
@@ -19,6 +21,7 @@ class Survey(NamedTuple):
 
     largest: float  # A disparity that surely occurs.
     disparities: int  # A range that covers the pair with room to spare.
+    below_zero: int  # How far the range has to reach that way, as when the cameras converge.
     fault: str  # Why the pair cannot be matched, if so.
 
 
@@ -32,9 +35,20 @@ def survey(left: Luma, right: Luma) -> Survey:
     # Both hold a few false matches, which the quantiles leave out.
     sure = [np.quantile(x, 0.9) for x in (dense, along) if len(x) >= _MIN_MATCHES]
     likely = [np.quantile(dense, 0.999)] if len(dense) else [width / 4]
-    needed = 1.15 * max(sure + likely) + 4
+    below_zero = _below_zero(along, width)
+    needed = 1.15 * max(sure + likely) + 4 + below_zero
     step = 32 if needed <= 256 else 64  # Each range is compiled once.
-    return Survey(float(max(sure, default=0)), int(-(-needed // step) * step), fault)
+    return Survey(float(max(sure, default=0)), int(-(-needed // step) * step), below_zero, fault)
+
+
+def _below_zero(along: Float[np.ndarray, " matches"], width: int) -> int:
+    """False matches seldom agree on a disparity, so a few that do are believed."""
+    near = max(width / _DENSE_WIDTH, 1)
+    negative = np.sort(along[(along < -max(2, width / 400)) & (along > -_MOST_BELOW_ZERO * width)])
+    agreeing = np.searchsorted(negative, negative + 2 * near) - np.arange(len(negative))
+    if not len(lowest := negative[agreeing >= _MIN_AGREEING][:1]):
+        return 0
+    return math.ceil(-1.15 * lowest[0] + 4)
 
 
 def _fault(offsets: Float[np.ndarray, "matches 2"], textured: bool, width: int) -> str:
@@ -49,11 +63,8 @@ def _fault(offsets: Float[np.ndarray, "matches 2"], textured: bool, width: int) 
     leftwards, rightwards = (np.mean(sign * offsets[:, 0] > tolerance) for sign in (1, -1))
     if rightwards > 0.2 and leftwards < 0.1:
         return "they are swapped: things lie further right in the right image. Exchange them"
-    if rightwards > 0.2:
-        return (
-            "disparities of both signs occur, as when the cameras converge. Shift the right "
-            "image until the farthest things coincide"
-        )
+    if np.mean(offsets[:, 0] < -_MOST_BELOW_ZERO * width) > 0.3:
+        return "the cameras converge too far. Shift the right image until the farthest things meet"
     return ""
 
 

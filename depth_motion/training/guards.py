@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from absl import logging
 
@@ -23,17 +23,6 @@ def count_skipped(in_a_row: int, step: int, skipped: bool) -> int:
             f"step {step}. No checkpoint holds them. Try a lower config.train.learning_rate."
         )
     return in_a_row + 1
-
-
-def collapse(health: Mapping[str, float], floors: Mapping[str, float]) -> str | None:
-    """A description of the collapse, if a diagnostic is under its floor."""
-    for name, floor in floors.items():
-        if health[name] < floor:
-            return (
-                f"Training has collapsed: {name} is {health[name]:.3g}, under {floor}. Try another "
-                "seed or a lower learning rate; for video, check that the camera moves."
-            )
-    return None
 
 
 @contextlib.contextmanager

@@ -11,12 +11,12 @@ import jax
 from absl import logging
 from ml_collections import ConfigDict
 
-from depth_motion import heap, methods, runtime, settings
+from depth_motion import heap, methods, progress, runtime, settings
 from depth_motion.data import datasets, pipeline
 from depth_motion.errors import UserError
 from depth_motion.evaluation.evaluator import evaluate
 from depth_motion.io import checkpoints, files
-from depth_motion.methods.contract import Method
+from depth_motion.methods.contract import Method, collapse
 from depth_motion.progress import Every
 from depth_motion.training import cluster, echo, guards, parallel, starting
 from depth_motion.training import workdir as workdirs
@@ -55,6 +55,9 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
         clock = Clock(*length, started, spent, steps_an_epoch(config, count))
         if cluster.leads():
             print(f"Training on {count} examples, from step {step}, in {folder}")
+            if datasets.SOURCES[config.data.name].unedited:
+                used = dict.fromkeys(own.shot for own in frames.runs if own.length > 1)
+                print(f"Videos in use: {progress.some(list(used), 40)}")
             print(_plan(config, clock, devices), flush=True)
         batches = _batches(config, examples, devices.encoder(method.encode, frozen), step)
         reporter = Reporter(folder / "tensorboard", step, clock, config.train.profile_steps)
@@ -168,4 +171,4 @@ def _batches(
 def _collapse(method: Method, config: ConfigDict, state: State) -> str | None:
     if int(state.step) <= config.train.collapse_grace_steps:
         return None
-    return guards.collapse(jax.device_get(state.health), method.floors)
+    return collapse(jax.device_get(state.health), method.floors)

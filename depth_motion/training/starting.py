@@ -60,10 +60,12 @@ def fitted_to_devices(config: ConfigDict, record: checkpoints.Record | None = No
 def fitted_to_data(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:
     """Decides what the config leaves to the dataset. A run keeps the split that it began with."""
     if undecided := datasets.undecided(config.data):
-        if record:
-            decided = settings.from_json(record["config"]).data
-        else:
-            decided = datasets.make_request(config.data, "train")[1].options
+        before = settings.from_json(record["config"]).data if record else {}
+        kept = {
+            f"data.{key}": before[key] for key in undecided if before and config.data[key] == "auto"
+        }
+        config = settings.override(config, kept)
+        decided = datasets.make_request(config.data, "train")[1].options
         config = settings.override(config, {f"data.{key}": decided[key] for key in undecided})
     return _fitted_to_aspect(config, record)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,9 @@ from absl import logging
 from ml_collections import ConfigDict
 
 from depth_motion import settings
+from depth_motion.data import datasets
 from depth_motion.data.prepared import Frames
+from depth_motion.data.sources import Lens
 from depth_motion.errors import UserError
 from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method, Params
@@ -26,7 +29,8 @@ _PATHS = (*settings.INPUT_PATHS, "data.cache_dir")
 # What may differ between the processes of one run. All else would make it another run.
 _MAY_CHANGE = (
     "train.", "eval.", "stereo.", "model.dtype", "model.encoder.weights", "data.min_shift",
-    "data.follow_aspect", "data.kitti_split", "data.resolution", "size", "num_devices", *_PATHS,
+    "data.follow_aspect", "data.kitti_split", "data.resolution", "data.needs_parallax",
+    "size", "num_devices", *_PATHS,
 )  # fmt: skip
 
 
@@ -34,6 +38,7 @@ _MAY_CHANGE = (
 def opened(workdir: Path) -> Iterator[ocp.CheckpointManager]:
     """The workdir's checkpoints, held against other trainers. Leaving waits for pending saves."""
     writes = cluster.leads()
+    _refuse_foreign(workdir / "config.json")
     (workdir / "checkpoints").mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         if writes:
@@ -57,7 +62,7 @@ class Run:
         """The state, the frozen parameter groups, and the seconds spent so far."""
         method, config = self.method, self.config
         if record := checkpoints.read_record(self.store):
-            _check_same_run(record, config, self.frames.videos)
+            _check_same_run(record, config, self.frames)
             params, frozen = split_frozen(method, checkpoints.read_tree(self.store, "params"))
             shapes = _training_part(jax.eval_shape(partial(fresh_state, method, config), params))
             like = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
@@ -83,10 +88,17 @@ class Run:
         record = {
             "step": step, "seconds": seconds, "finished": finished, "videos": self.frames.videos,
             "data": self.frames.folder, "next_batch": -(-step // self.config.data.echo),
-            "config": self._stored_config(),
+            "config": self._stored_config(), "content": self.frames.content,
+            "lenses": self._lenses, "health": {name: float(x) for name, x in state.health.items()},
         }  # fmt: skip
         checkpoints.save(self.store, record, state.params | frozen, _training_part(state))
         logging.info("Saving step %d.", step)
+
+    @functools.cached_property
+    def _lenses(self) -> list[Lens]:
+        """A network with no size of its own needs none."""
+        data = self.config.data
+        return datasets.lenses(data, self.frames) if "height" in data else []
 
     def _stored_config(self) -> dict:
         """With absolute paths, so that the workdir finds its data from any folder."""
@@ -96,8 +108,15 @@ class Run:
         return settings.override(self.config, paths).to_dict()
 
 
-def _check_same_run(record: checkpoints.Record, config: ConfigDict, videos: list[str]) -> None:
-    """Refuses to resume with other settings, or with per-video intrinsics for other videos."""
+def _refuse_foreign(config: Path) -> None:
+    if config.exists() and not all(
+        key in config.read_bytes() for key in (b'"method"', b'"echo_pool"')
+    ):
+        raise UserError(f"Will not replace {config}, which is not ours. Choose another --workdir.")
+
+
+def _check_same_run(record: checkpoints.Record, config: ConfigDict, frames: Frames) -> None:
+    """Refuses to resume with other settings or other data. The data may have moved."""
     before, now = settings.flatten(settings.from_json(record["config"])), settings.flatten(config)
     for key in sorted(before.keys() | now.keys()):
         fixed = key == "train.optimiser" or not key.startswith(_MAY_CHANGE)
@@ -106,7 +125,13 @@ def _check_same_run(record: checkpoints.Record, config: ConfigDict, videos: list
                 f"This workdir was trained with config.{key} = {before.get(key)!r}, not "
                 f"{now.get(key)!r}. Use the same settings to resume, or a new --workdir."
             )
-    if record["videos"] != videos:
+    if record.get("content", frames.content) != frames.content:
+        raise UserError(
+            f"This workdir was trained on other data than {config.data.root or config.data.name} "
+            "now holds. Use a new --workdir; --config.init_from starts it from these weights."
+        )
+    videos = frames.videos
+    if "content" not in record and record["videos"] != videos:
         odd = min(set(record["videos"]) ^ set(videos), default="their order")
         raise UserError(
             f"This workdir was trained on other videos ({odd} differs). Use a new --workdir."

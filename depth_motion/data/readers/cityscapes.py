@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from depth_motion.data import sources
-from depth_motion.data.sources import Frame, Request, Shot, Source
+from depth_motion.data.sources import Frame, Lens, Request, Shot, Source
 from depth_motion.errors import UserError
 from depth_motion.io import calibration, files, images
 from depth_motion.io.depth import read_cityscapes_depth
@@ -26,8 +26,8 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
         def listing(package: str, *suffixes: str, city: str = city) -> dict[str, dict[int, Path]]:
             return _by_recording(request.root / package / request.split / city, suffixes)
 
-        left = listing(packages[0], *images.SUFFIXES) or listing(packages[-1], *images.SUFFIXES)
-        right = listing("rightImg8bit_sequence", *images.SUFFIXES)
+        left = listing(packages[0], *images.suffixes()) or listing(packages[-1], *images.suffixes())
+        right = listing("rightImg8bit_sequence", *images.suffixes())
         cameras, vehicle = listing("camera", ".json"), listing("vehicle_sequence", ".json")
         disparities = listing("disparity", ".png") if request.truth else {}
         for name, paths in left.items():
@@ -75,7 +75,7 @@ def _shot(
         watched += [sources.mask_path(request, path) for path in paths.values()]
     own, other = (f"{name}/right", name) if is_right else (name, f"{name}/right")
     readers = [functools.partial(read, number) for number in paths]
-    return Shot(own, watched, readers, video=name.split("_")[0], stereo_partner=other)
+    return Shot(own, watched, readers, video=name.split("_")[0], stereo_partner=other, scene=name)
 
 
 def _by_recording(folder: Path, suffixes: tuple[str, ...]) -> dict[str, dict[int, Path]]:
@@ -97,5 +97,6 @@ SOURCE = Source(
         "leftImg8bit_sequence/train/aachen/aachen_000000_000000_leftImg8bit.png."
     ),
     truths=("disparity",),
+    camera=Lens((768, 2048), 2262.5),
     splits=lambda request: ("train", "val", "test"),
 )

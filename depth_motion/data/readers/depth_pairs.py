@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -10,16 +11,27 @@ from pathlib import Path
 
 import numpy as np
 
-from depth_motion.data.sources import Frame, Request, Shot, Source, is_listed
+from depth_motion import progress
+from depth_motion.data import transforms
+from depth_motion.data.sources import (
+    Frame,
+    Request,
+    Shot,
+    Source,
+    is_listed,
+    named_split,
+    read_mask,
+)
 from depth_motion.errors import UserError
+from depth_motion.io import arrays, files, images, media
 from depth_motion.io import depth as depth_files
-from depth_motion.io import files, images
 
 _UNITS = {"m": 1, "cm": 0.01, "mm": 0.001, "metres": 1, "centimetres": 0.01, "millimetres": 0.001}
 _ARRAYS, _LOSSLESS = (".npy", ".pfm"), (".png", ".tif", ".tiff")
 _DEPTH_WORDS = {"depth", "depths", "truth", "gt"}
 _ROLE_WORDS = _DEPTH_WORDS | {"sync", "rgb", "color", "colour", "image", "images", "img", "frames"}
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test", "val": "test"}
+_MASK_ENDINGS = ("_mask.npy", "_mask.png", "_valid.npy", "_valid.png")
+_LONGEST_LAG = 0.02  # Seconds between a picture and its depth, as in TUM RGB-D's tools.
 
 
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
@@ -35,7 +47,7 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
             by_folder[image.parent].append((image, depth))
     for folder, own in by_folder.items():
         readers = [
-            functools.partial(_read, number, *pair, unit, request.options["plausible_metres"])
+            functools.partial(_read, request, number, *pair, unit)
             for number, pair in enumerate(own)
         ]
         watched = [path for image, depth in own for path in (image, depth, *_validity(depth))]
@@ -47,8 +59,10 @@ def find_pairs(root: Path, truth_root: Path | None = None) -> list[tuple[Path, P
     # By what their paths share: each file, with how strongly its path speaks of depth.
     groups: dict[tuple[str, ...], dict[Path, float]] = collections.defaultdict(dict)
     for base in (root, *([truth_root] if truth_root and truth_root != root else [])):
-        for path in files.walk(base, images.SUFFIXES + _ARRAYS):
+        for path in files.walk(base, images.suffixes() + _ARRAYS):
             if base == root and truth_root not in (None, root) and path.is_relative_to(truth_root):
+                continue
+            if path.name.lower().endswith(_MASK_ENDINGS):
                 continue
             words = re.split(r"[\W_]+", str(path.relative_to(base).with_suffix("")).lower())
             is_depth = base != root or path.suffix.lower() in _ARRAYS
@@ -70,15 +84,48 @@ def find_pairs(root: Path, truth_root: Path | None = None) -> list[tuple[Path, P
                 f"Cannot tell which of {', '.join(map(str, pictures + depths))} go together."
             )
         pairs += zip(pictures, depths, strict=False)
+    paired = {path for pair in pairs for path in pair}
+    alone = {
+        p: hints for own in groups.values() if paired.isdisjoint(own) for p, hints in own.items()
+    }
+    pairs += (by_time := _nearest_in_time(alone))
+    unpaired = sorted(alone.keys() - itertools.chain(*by_time))
+    if pairs and unpaired:
+        names = progress.some([path.name for path in unpaired])
+        progress.notice(f"Skipping {len(unpaired)} files in {root} that have no partner: {names}")
+    return sorted(pairs, key=lambda pair: _place(pair[0])) if by_time else pairs
+
+
+def _place(path: Path) -> tuple[Path, float]:
+    return path.parent, media.time_from_name(path) or 0
+
+
+def _nearest_in_time(hints: dict[Path, float]) -> list[tuple[Path, Path]]:
+    """Pairs files that are named by their times, in folders that agree but for their role."""
+    streams = collections.defaultdict(list)
+    for path in hints:
+        if (time := media.time_from_name(path)) is not None:
+            words = re.split(r"[\W_]+", str(path.parent).lower())
+            streams[tuple(word for word in words if word not in _ROLE_WORDS)].append((time, path))
+    pairs = []
+    for stream in streams.values():
+        least, ordered = min(hints[path] for _, path in stream), sorted(stream)
+        # The nearest neighbour in time is next in that order. The closest pairs choose first.
+        lags = sorted((b - a, x, y) for (a, x), (b, y) in itertools.pairwise(ordered))
+        free = {path for _, path in stream}
+        for lag, *both in lags:
+            picture, depth = sorted(both, key=hints.__getitem__)
+            if lag <= _LONGEST_LAG and hints[picture] == least < hints[depth] and free >= {*both}:
+                free -= {*both}
+                pairs.append((picture, depth))
     return pairs
 
 
 def _split(request: Request, image: Path, is_last: bool) -> str:
     """What a test folder or `held_out` names is tested on; without either, the last tenth."""
     names = image.relative_to(request.root.parent).with_suffix("").parts
-    named = [_SPLITS[name.lower()] for name in names[:-1] if name.lower() in _SPLITS]
-    held_out = request.options["held_out"]
-    if named[-1:] == ["test"] or any(is_listed(name, held_out) for name in names):
+    named, held_out = named_split(request.root, image.parent), request.options["held_out"]
+    if named == "test" or any(is_listed(name, held_out) for name in names):
         return "test"
     return "test" if is_last and not (named or held_out) else "train"
 
@@ -95,22 +142,34 @@ def _metres_per_value(unit: str) -> float:
 
 
 def _validity(depth: Path) -> list[Path]:
-    """The mask that a stereo matcher wrote beside its depth."""
-    mask = depth.with_name(depth.name.replace("_depth.npy", "_valid.png"))
-    return [mask] if mask != depth and mask.exists() else []
+    """Masks such as 7_depth_mask.npy or, as a stereo matcher writes it, 7_valid.png."""
+    names = [depth.stem + ending for ending in _MASK_ENDINGS]
+    names += [f"{depth.stem.removesuffix('_depth')}_valid.png"]
+    return [mask for mask in map(depth.with_name, dict.fromkeys(names)) if mask.exists()]
 
 
-def _read(
-    number: int, image: Path, depth: Path, unit: float | None, plausible: tuple[float, float]
-) -> Frame:
+def _read(request: Request, number: int, image: Path, depth: Path, unit: float | None) -> Frame:
     frame: Frame = {"image": images.read_image(image), "number": number}
-    values = depth_files.read_any(depth)
-    if values.shape != frame["image"].shape[:2]:
-        raise UserError(f"{depth} differs in size from {image}.")
+    values, size = depth_files.read_any(depth), frame["image"].shape[:2]
+
+    def of_that_size(own: np.ndarray, path: Path) -> np.ndarray:
+        if own.ndim != 2 or abs(own.shape[1] * size[0] / (own.shape[0] * size[1]) - 1) > 0.02:
+            raise UserError(f"{path} differs in shape from {image}.")
+        return transforms.nearest(own, size)
+
+    values = of_that_size(values, depth)
     for mask in _validity(depth):
-        values = np.where(images.read_image(mask)[..., 0] > 0, values, 0)
+        marks = arrays.read_npy(mask) if mask.suffix == ".npy" else read_mask(mask)
+        values = np.where(of_that_size(marks, mask) > 0, values, 0)
+    known = depth_files.check(values, depth)[values > 0]
+    # Simulators put the sky at some great distance. With no unit, that shows against the near part.
+    metres = unit or 1 / np.quantile(known, 0.1)
+    is_near = metres * values <= (request.options["max_depth"] or np.inf)
+    if (is_near & (values > 0)).any():  # Otherwise the unit is wrong, and is refused below.
+        values = np.where(is_near, values, 0)
     if unit is None:
-        return frame | {"depth": depth_files.check(values, depth) / values.max()}
+        return frame | {"depth": values / values.max()}
+    plausible = request.options["plausible_metres"]
     return frame | {"depth": depth_files.check(unit * values, depth, plausible)}
 
 
@@ -118,11 +177,19 @@ SOURCE = Source(
     shots,
     help=(
         "It should hold images with depth files of the same name, such as 7.jpg and 7.png, 7.png "
-        "and 7_depth.npy, or rgb/7.png and depth/7.png. Folders named train and test are the "
-        "splits; otherwise config.data.held_out names the test split, or it is the last tenth."
+        "and 7_depth.npy, or rgb/7.png and depth/7.png. Folders named train and test or val "
+        "are the splits; otherwise the test split is config.data.held_out, or the last tenth."
     ),
     truths=("sensor", "in_painted", "raw"),
-    options={"depth_unit": "", "relative": False, "held_out": "", "plausible_metres": (0.2, 150.0)},
+    options={
+        "depth_unit": "",
+        "relative": False,
+        "held_out": "",
+        "plausible_metres": (0.2, 150.0),
+        "max_depth": 500.0,
+    },
+    # From revision 1 on: orientation tags, masks of validity and a far limit.
+    revision=lambda request: 1,
     published=False,
     is_video=False,
 )

@@ -1,47 +1,111 @@
-"""A user's own videos and folders of frames, with no calibration."""
+"""A user's own videos and folders of frames, with or without a calibration."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from depth_motion.data import sources
 from depth_motion.data.sources import Frame, Request, Shot, Source
-from depth_motion.io import files, images, video
+from depth_motion.errors import Unreadable
+from depth_motion.io import camera_files, files, media
+from depth_motion.io.bars import Bars
+from depth_motion.io.camera import Camera
+from depth_motion.io.media import Media
 
 
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     """One shot for each video file and for each folder of pictures under the root."""
     del downloads
-    root = request.root
+    text = request.options["intrinsics"]
+    camera = camera_files.read_camera(text, "config.data.intrinsics") if text else None
+    clips = find_clips(request.root)
+    left_out = held_out(request.root, clips) if request.split == "train" else set()
+    for name, clip in clips.items():
+        if name in left_out:
+            continue
+        masks = [sources.mask_path(request, p) for p in clip.pictures if "mask" in request.fields]
+        prepare = functools.partial(_as_pinhole, clip, camera, masks)
+        yield Shot(name, [*clip.files, *masks], readers(clip, prepare))
+
+
+def find_clips(root: Path) -> dict[str, Media]:
+    """By name. Our own outputs, workdirs, depth maps and masks are left out."""
     if root.is_file():
-        is_image = root.suffix.lower() in images.SUFFIXES
-        readers = [functools.partial(_read, [root], [], 0)] if is_image else _video_readers(root)
-        yield Shot(root.name, [root], readers)
-        return
-    for folder in files.folders(root):
-        for path in files.list_files(folder, video.SUFFIXES):
-            yield Shot(str(path.relative_to(root)), [path], _video_readers(path))
-        paths = files.list_files(folder, images.SUFFIXES)
-        masks = [sources.mask_path(request, path) for path in paths if "mask" in request.fields]
-        if paths:
-            readers = [functools.partial(_read, paths, masks, n) for n in range(len(paths))]
-            yield Shot(str(folder.relative_to(root.parent)), paths + masks, readers)
+        return {root.name: Media.of(root)}
+    folders = list(files.folders(root))
+    workdirs = [f for f in folders if (f / "checkpoints").is_dir() and (f / "config.json").exists()]
+    outside = [folder for folder in folders if not any(map(folder.is_relative_to, workdirs))]
+    listings = {folder: media.listing(folder) for folder in outside}
+    pictures = {p: kind for own in listings.values() for p, kind in own.items() if kind != "video"}
+    photographs, clips = set(media.without_maps(root, pictures)), dict[str, Media]()
+    for folder, own in listings.items():
+        clips |= {str(path.relative_to(root)): Media(path) for path in own if own[path] == "video"}
+        if frames := [path for path in own if path in photographs]:
+            clips[str(folder.relative_to(root.parent))] = Media(folder, frames)
+    return clips
 
 
-def _read(paths: list[Path], masks: list[Path], number: int) -> Frame:
-    frame = {"image": images.read_image(paths[number]), "number": number}
-    return frame | ({"mask": sources.read_mask(masks[number])} if masks else {})
+def held_out(root: Path, clips: dict[str, Media]) -> set[str]:
+    """Those in folders such as val/ and test/, if there is one named train/ too."""
+    named = {name: sources.named_split(root, clip.path) for name, clip in clips.items()}
+    return {name for name in named if named[name] == "test"} if "train" in named.values() else set()
 
 
-def _video_readers(path: Path) -> Iterator[Callable[[], Frame]]:
-    for number, (image, _) in enumerate(video.read_video(path)):
-        yield functools.partial(dict, image=image, number=number)
+def readers(clip: Media, prepare: Callable[[media.Frame], Frame]) -> Iterator[Callable[[], Frame]]:
+    """A damaged frame, or the rest of a damaged video, is `Unreadable` when its turn comes."""
+
+    def read(own: Callable[[], media.Frame]) -> Frame:
+        if (frame := own()).is_damaged:
+            raise Unreadable(f"frame {frame.number} of {clip.path} follows a lost packet")
+        return prepare(frame) | {"number": frame.number}
+
+    def fail(error: Unreadable) -> Frame:
+        raise error
+
+    try:
+        yield from (functools.partial(read, own) for own in clip.readers())
+    except Unreadable as error:
+        yield functools.partial(fail, error)
+
+
+def _as_pinhole(clip: Media, camera: Camera | None, masks: list[Path], frame: media.Frame) -> Frame:
+    """Without distortion or black bars."""
+    image, known = frame.image, {}
+    bars = clip.bars if not camera or camera.is_pinhole else Bars()
+    if camera:
+        camera.check(image.shape, clip.path)
+        image = camera.undistort(image)
+        known["intrinsics"] = np.float32(camera.intrinsics) - np.float32(
+            [0, 0, bars.left, bars.top]
+        )
+    if masks:
+        known["mask"] = bars.crop(sources.read_mask(masks[frame.number]))
+    return known | {"image": np.ascontiguousarray(bars.crop(image))}
+
+
+def _settle_intrinsics(request: Request, downloads: Path) -> str:
+    """A run keeps the numbers themselves and the pictures' size, and so outlives the file."""
+    clip = next(iter(find_clips(request.root).values()), None)
+    source = "config.data.intrinsics"
+    camera = camera_files.read_camera(
+        request.options["intrinsics"], source, bool(clip and clip.is_grey)
+    )
+    if clip and not camera.size and (size := clip.size):
+        camera.check(size, clip.path)
+        camera = dataclasses.replace(camera, size=size)
+    return str(camera)
 
 
 SOURCE = Source(
     shots,
     help="It should be a video, or a folder of numbered frames or of videos.",
-    options={"min_shift": 0.0},
+    options={"min_shift": 0.0, "intrinsics": ""},
+    settlers={"intrinsics": _settle_intrinsics},
+    # From revision 1 on: no bars, square pixels, tone mapping and deep pixels on their own scale.
+    revision=lambda request: 1,
     unedited=True,
     published=False,
 )

@@ -10,10 +10,11 @@ from absl import logging
 from depth_motion.data import sources
 from depth_motion.data.readers import kitti_rig, kitti_splits
 from depth_motion.data.readers.kitti_splits import LEFT, RIGHT, Listed
-from depth_motion.data.sources import Frame, Request, Shot, Source
+from depth_motion.data.sources import Frame, Lens, Request, Shot, Source
 from depth_motion.errors import UserError, choose
 from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images
+from depth_motion.io.camera import Camera
 
 _STANDSTILL = 0.05  # Metres a frame.
 
@@ -36,7 +37,7 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
             if (shot := _labelled_shot(request, drive, camera, listed)).files:
                 yield shot
     else:
-        yield from _video_shots(request, drives, listed)
+        yield from _video_shots(request, drives, listed, downloads)
 
 
 def _pair_shots(drives: list[Path], listed: Listed | None) -> Iterator[Shot]:
@@ -98,22 +99,25 @@ def _read_labelled(
 
 def _read_frame(path: Path, number: int, known: Frame) -> Frame:
     frame = {"image": images.read_image(path), "number": number, **known}
-    kitti_rig.check_image_size(frame, path)
+    Camera(tuple(known["intrinsics"]), source="its calibration").check(frame["image"].shape, path)
     return frame
 
 
-def _video_shots(request: Request, drives: list[Path], listed: Listed | None) -> Iterator[Shot]:
+def _video_shots(
+    request: Request, drives: list[Path], listed: Listed | None, downloads: Path
+) -> Iterator[Shot]:
     """The listed frames with their neighbours, or with no list the frames that move."""
     static_list = request.splits_dir and request.splits_dir / "static_frames.txt"
     static_lists = [static_list] if listed is None and static_list and static_list.exists() else []
     static = kitti_splits.read_list(*static_lists) if static_lists else {}
+    lists = static_lists if listed is None else [kitti_splits.list_path(request, downloads)]
     for drive in drives:
         if "travel" in request.fields and not (drive / "oxts").exists():
             raise UserError(f"Scale from speed needs {drive / 'oxts'}, which is missing.")
         small_files = _small_files(drive)
         for camera, other in ((LEFT, RIGHT), (RIGHT, LEFT)):
             paths = _images(drive, camera)
-            watched = [*paths.values(), *small_files, *static_lists]
+            watched = [*paths.values(), *small_files, *lists]
             if "mask" in request.fields:
                 watched += [sources.mask_path(request, path) for path in paths.values()]
             if listed is None:
@@ -126,7 +130,7 @@ def _video_shots(request: Request, drives: list[Path], listed: Listed | None) ->
             name, partner = f"{drive.name}/{camera}", f"{drive.name}/{other}"
             if paths:
                 readers = _video_readers(request, drive, camera, used, targets)
-                yield Shot(name, watched, readers, stereo_partner=partner)
+                yield Shot(name, watched, readers, stereo_partner=partner, scene=drive.name)
 
 
 def _video_readers(
@@ -165,7 +169,9 @@ def _scoring_shot(request: Request, drive: Path, camera: str, listed: Listed | N
     numbers = sources.with_snippets(request, truths, paths)
     watched = [*(paths[n] for n in numbers), *truths.values(), *_small_files(drive)]
     name = drive.name if camera == LEFT else f"{drive.name}/{camera}"
-    return Shot(name, watched, [functools.partial(read, number) for number in numbers])
+    return Shot(
+        name, watched, [functools.partial(read, number) for number in numbers], scene=drive.name
+    )
 
 
 def _pose(drive: Path, camera: str, number: int) -> Frame:
@@ -199,7 +205,7 @@ def _find_drives(root: Path) -> list[Path]:
 
 
 def _images(drive: Path, camera: str) -> dict[int, Path]:
-    return _numbered(drive / camera / "data", images.SUFFIXES)
+    return _numbered(drive / camera / "data", images.suffixes())
 
 
 def _listed_images(drive: Path, camera: str, listed: Listed | None) -> dict[int, Path]:
@@ -230,4 +236,5 @@ SOURCE = Source(
     splits=kitti_splits.available,
     settlers={"kitti_split": _settle_split},
     revision=_revision,
+    camera=Lens((375, 1242), 721.5),
 )

@@ -7,8 +7,6 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from depth_motion.data.sources import Frame
-from depth_motion.errors import UserError
 from depth_motion.io import calibration, files
 
 Transform = Float[np.ndarray, "4 4"]
@@ -47,13 +45,6 @@ def read_rig(folder: Path, camera: str) -> Rig:
     camera_from_reference[:3, :3] = calibration.read_kitti_entry(path, "R_rect_00", (3, 3))
     camera_from_reference[:3, 3] = np.linalg.solve(own[:, :3], own[:, 3])
     return Rig(intrinsics, (own[0, 3] - other[0, 3]) / own[0, 0], folder, camera_from_reference)
-
-
-def check_image_size(frame: Frame, path: Path) -> None:
-    """Refuses frames that were resized without their calibration."""
-    height, width = frame["image"].shape[:2]
-    if np.abs(frame["intrinsics"][2:] / (width, height) - 0.5).max() > 0.1:
-        raise UserError(f"{path} is {width}x{height}, which does not fit its calibration file.")
 
 
 def speed(drive: Path, number: int) -> float:

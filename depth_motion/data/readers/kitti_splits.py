@@ -61,7 +61,12 @@ def listed(request: Request, downloads: Path) -> Listed | None:
     """The split's frames, if a list names them."""
     if request.split != "test" and request.options["kitti_split"] != "eigen_zhou":
         return None
-    return read_list(lists.locate(_LISTS[request.split], request.splits_dir, downloads))
+    return read_list(list_path(request, downloads))
+
+
+def list_path(request: Request, downloads: Path) -> Path:
+    """Of the requested split's list."""
+    return lists.locate(_LISTS[request.split], request.splits_dir, downloads)
 
 
 def nearest_to_published(request: Request, drives: Collection[str], downloads: Path) -> str:

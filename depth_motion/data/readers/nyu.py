@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from depth_motion.data.readers import depth_pairs
-from depth_motion.data.sources import Frame, Request, Shot, Source
+from depth_motion.data.sources import HELD_OUT_FOLDERS, Frame, Lens, Request, Shot, Source
 from depth_motion.errors import UserError
 from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images
@@ -40,7 +40,7 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
         samples += [(pair, _read_bts) for pair in pairs if pair[0].name.startswith("rgb_")]
     for paths, read in samples:
         folders = paths[0].relative_to(root.parent).parts[:-1]
-        if is_test == bool({"test", "val"} & set(folders)):
+        if is_test == bool(HELD_OUT_FOLDERS & {name.lower() for name in folders}):
             scenes[folders[-1]].append((paths, read))
     for scene, own in scenes.items():
         readers = [functools.partial(read, n, *paths) for n, (paths, read) in enumerate(own)]
@@ -108,4 +108,5 @@ SOURCE = Source(
     ),
     truths=("in_painted", "raw", "sensor"),
     is_video=False,
+    camera=Lens((480, 640), 518.9),
 )

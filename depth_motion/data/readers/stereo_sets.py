@@ -86,12 +86,18 @@ def shots(dataset: StereoSet, request: Request, downloads: Path) -> Iterator[Sho
             *objects,
         ]
         read = functools.partial(_read, request, pair, truth, lights, objects, widest)
-        yield Shot(pair.groups["scene"], watched, [read], "stereo")
+        yield Shot(
+            pair.groups["scene"],
+            watched,
+            [read],
+            "stereo",
+            scene=without_variant(pair.groups["scene"]),
+        )
 
 
 def _pairs(dataset: StereoSet, request: Request) -> Iterator[_Pair]:
     held_out = request.options["held_out"] or dataset.usually_held_out
-    for left in files.walk(request.root, images.SUFFIXES):
+    for left in files.walk(request.root, images.suffixes()):
         for pair in _fitting(dataset, left):
             is_test = bool(pair.groups.get("test")) or is_listed(pair.groups["scene"], held_out)
             if is_test != (request.split == "test"):
@@ -150,7 +156,8 @@ def _read(
     objects: list[Path],
     widest: int,
 ) -> Frame:
-    left = images.read_image(pair.left)
+    others = [*[pair.right] * ("right" in request.fields), *lights]
+    left, *rights = images.read_images(pair.left, *others)
 
     def same_size(values: np.ndarray, path: Path) -> np.ndarray:
         if values.shape[:2] != left.shape[:2]:
@@ -158,10 +165,9 @@ def _read(
         return values
 
     frame: Frame = {"image": left, "number": 0}
-    if "right" in request.fields:
-        frame["right"] = same_size(images.read_image(pair.right), pair.right)
+    if rights:
+        frame["right"], *frame["other_rights"] = map(same_size, rights, others)
     if lights:
-        frame["other_rights"] = [same_size(images.read_image(path), path) for path in lights]
         frame["other_odds"] = np.array(list(lights.values()), np.float32)
     if truth:
         (path, *masks), layout = truth, pair.layout

@@ -1,36 +1,33 @@
 """3D video or pictures, with both eyes packed into each frame."""
 
-import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+from depth_motion.data import sources
 from depth_motion.data.readers import footage
-from depth_motion.data.sources import Frame, Request, Shot, Source, is_listed
-from depth_motion.errors import choose
-
-# The axis that is split, and whether the left eye comes second. Frames are resized later, so it
-# does not matter whether the eyes are squeezed.
-_PACKINGS = {"sbs": (1, False), "cross": (1, True), "tb": (0, False)}
+from depth_motion.data.sources import Frame, Request, Shot, Source
+from depth_motion.errors import one_of
+from depth_motion.io import images, media
 
 
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
-    """The shots of `footage`, thinned and unpacked. Those that are held out are the test split."""
-    axis, swapped = choose(_PACKINGS, request.options["packing"], "data.packing")
+    """The clips of `footage`, thinned and unpacked. Those that are held out are the test split."""
+    del downloads
+    packing = one_of(images.PACKINGS, request.options["packing"], "data.packing")
 
-    def unpack(read: Callable[[], Frame]) -> Frame:
-        frame = read()
-        packed = frame["image"].swapaxes(0, axis)
-        half = len(packed) // 2
-        eyes = [x.swapaxes(0, axis).copy() for x in (packed[:half], packed[-half:])]
-        return frame | {"image": eyes[swapped], "right": eyes[not swapped]}
+    def unpack(frame: media.Frame) -> Frame:
+        """Frames are resized later, so it does not matter whether the eyes are squeezed."""
+        return dict(zip(("image", "right"), images.unpack(frame.image, packing), strict=True))
 
-    for shot in footage.shots(request, downloads):
-        is_test = is_listed(Path(shot.name).stem, request.options["held_out"])
-        if is_test == (request.split == "test"):
-            kept = itertools.islice(shot.readers, 0, None, max(request.options["frame_step"], 1))
-            yield dataclasses.replace(shot, readers=(functools.partial(unpack, r) for r in kept))
+    clips = footage.find_clips(request.root)
+    in_test_folders = footage.held_out(request.root, clips)
+    for name, clip in clips.items():
+        is_test = sources.is_listed(Path(name).stem, request.options["held_out"])
+        if (is_test or name in in_test_folders) == (request.split == "test"):
+            step = max(request.options["frame_step"], 1)
+            kept = itertools.islice(footage.readers(clip, unpack), 0, None, step)
+            yield Shot(name, list(clip.files), kept)
 
 
 SOURCE = Source(
@@ -41,5 +38,6 @@ SOURCE = Source(
     ),
     truths=("right_view",),
     options={"packing": "sbs", "held_out": "", "frame_step": 1},
+    revision=footage.SOURCE.revision,
     published=False,
 )

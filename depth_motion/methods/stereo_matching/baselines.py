@@ -44,4 +44,5 @@ def _opencv(name: str, params: Params, batch: Batch) -> Batch:
     for n, (height, width) in enumerate(batch["filled"].astype(int)):
         own = np.s_[n, :height, :width]
         disparity[own] = classical.run_opencv(matcher, batch["left"][own], batch["right"][own])
-    return {"disparity": _fill(disparity, disparity >= 0).clip(0), "valid": disparity >= 0}
+    valid = np.stack([classical.in_both_views(own) for own in disparity])
+    return {"disparity": _fill(disparity, disparity >= 0).clip(0), "valid": valid}
