@@ -14,7 +14,8 @@ from ml_collections import ConfigDict
 
 from depth_motion import methods, runtime, settings
 from depth_motion.cli.arguments import parse_overrides
-from depth_motion.inference.predictor import Predictor, from_checkpoint
+from depth_motion.inference.loading import from_checkpoint
+from depth_motion.inference.predictor import Predictor
 from depth_motion.methods.contract import Method
 from depth_motion.training.starting import fitted_to_devices, initial_params
 

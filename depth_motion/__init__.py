@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from depth_motion.data.readers.street import sample_street
     from depth_motion.evaluation.evaluator import evaluate
     from depth_motion.inference.conversion import to_3d
+    from depth_motion.inference.loading import load
     from depth_motion.inference.odometry import point_cloud
-    from depth_motion.inference.predictor import load
     from depth_motion.settings import get_config
     from depth_motion.training.loop import train
 
@@ -29,7 +29,7 @@ __all__ = [
 _HOMES = {
     "evaluate": "evaluation.evaluator",
     "get_config": "settings",
-    "load": "inference.predictor",
+    "load": "inference.loading",
     "point_cloud": "inference.odometry",
     "sample_street": "data.readers.street",
     "to_3d": "inference.conversion",

@@ -23,7 +23,7 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
         raise UserError(f"--size takes a value like 1242x375, not {flags.size!r}.")
     arguments.require_trained(flags.workdir)
     from depth_motion.inference.export import export
-    from depth_motion.inference.predictor import load
+    from depth_motion.inference.loading import load
 
     predictor = load(flags.workdir, overrides)
     if not sides and predictor.task == "disparity":

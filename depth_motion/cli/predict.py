@@ -52,8 +52,8 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     arguments.require_paths(*(x for x in (flags.calibration, flags.intrinsics) if "," not in x))
 
     from depth_motion import runtime, settings
+    from depth_motion.inference.loading import load
     from depth_motion.inference.outputs import Options, predict_files
-    from depth_motion.inference.predictor import load
 
     formats = flags.formats.replace(",", " ").split()
     cameras = flags.calibration, flags.intrinsics

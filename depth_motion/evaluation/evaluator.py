@@ -16,7 +16,8 @@ from depth_motion.data import datasets
 from depth_motion.errors import UserError, choose
 from depth_motion.evaluation import depth, disparity, report, views
 from depth_motion.evaluation.protocols import PROTOCOLS, Protocol
-from depth_motion.inference.predictor import Predictor, load
+from depth_motion.inference.loading import load
+from depth_motion.inference.predictor import Predictor
 from depth_motion.io import files, images
 
 Result = dict[str, Any]

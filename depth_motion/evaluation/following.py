@@ -9,7 +9,7 @@ from typing import Any
 from depth_motion.errors import UserError
 from depth_motion.evaluation import report
 from depth_motion.evaluation.evaluator import evaluate_predictor
-from depth_motion.inference.predictor import from_checkpoint
+from depth_motion.inference.loading import from_checkpoint
 from depth_motion.io import checkpoints, files
 
 _POLL_SECONDS = 2.0

@@ -14,7 +14,8 @@ from depth_motion.data.sources import Frame
 from depth_motion.errors import UserError
 from depth_motion.evaluation.protocols import Protocol
 from depth_motion.evaluation.report import Pictures, Scored
-from depth_motion.inference.predictor import Predictor, load
+from depth_motion.inference.loading import load
+from depth_motion.inference.predictor import Predictor
 from depth_motion.io import pictures
 from depth_motion.io.images import Map, Rgb
 from depth_motion.metrics.views import view_errors

@@ -15,7 +15,8 @@ from ml_collections import ConfigDict
 from depth_motion import settings
 from depth_motion.evaluation import report
 from depth_motion.evaluation.evaluator import Result, score_split
-from depth_motion.inference.predictor import Predictor, load
+from depth_motion.inference.loading import load
+from depth_motion.inference.predictor import Predictor
 from depth_motion.io import checkpoints, files
 from depth_motion.training.loop import train
 

@@ -79,7 +79,7 @@ def list_items(source: Path, sequence: bool) -> list[Item]:
     if sequence:
         return [Item(_as_sequence(source), source.resolve().name)]
     if not (paths := list(media.listing(source))):
-        raise UserError(f"{source} holds no images or videos.")
+        raise UserError(f"{source} holds no images or videos. Its subfolders are not searched.")
     uses = collections.Counter(path.stem.lower() for path in paths)
     items = [Item(Media.of(p), p.stem if uses[p.stem.lower()] == 1 else p.name) for p in paths]
     stem, count = collections.Counter(item.stem for item in items).most_common(1)[0]

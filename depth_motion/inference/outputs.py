@@ -101,11 +101,11 @@ def _with_camera(predictor: Predictor | None, options: Options, item: Item) -> I
 
 def _plan(predictor: Predictor | None, options: Options, item: Item) -> claims.Plan:
     own = _OWN_FORMATS[predictor.task] if predictor else ["sbs"]
-    tracks = predictor and predictor.task == "motion" and item.is_clip
-    knows_camera = (
-        predictor and tracks and (predictor.config.model.intrinsics != "given" or item.camera)
-    )
-    wanted = list(dict.fromkeys(options.formats or (own if knows_camera else own[:1])))
+    usual = own[:1]
+    if predictor and predictor.task == "motion" and item.is_clip:
+        knows_camera = item.camera or predictor.config.model.intrinsics != "given"
+        usual = own if knows_camera else usual
+    wanted = list(dict.fromkeys(options.formats or usual))
     if options.calibration and "disparity" in wanted and "depth" not in wanted:
         wanted.append("depth")
     return item, wanted, "3d" if conversion.FORMATS.keys() >= set(wanted) else own[0]
@@ -121,10 +121,8 @@ def _write_item(
     kind: str,
 ) -> list[str]:
     """Returns the formats, with the units of those that have any."""
-    in_3d, record = (
-        [name for name in wanted if name in conversion.FORMATS],
-        output / f"{item.stem}_{kind}.json",
-    )
+    in_3d = [name for name in wanted if name in conversion.FORMATS]
+    record = output / f"{item.stem}_{kind}.json"
     source, related = _source(predictor, options, item), claims.records_of(item, output)
     with records.publishing(record, source, related) as (folder, facts):
         facts["input"] = item.path.name
@@ -134,10 +132,10 @@ def _write_item(
                 facts |= stereo_outputs.write_3d(predictor, item, sink, in_3d, options.viewing)
             if predictor and kind != "3d":
                 facts |= _write_own(predictor, item, sink, wanted, options)
-        facts |= (
-            {"frames": list(sink.times), "times": list(sink.times.values())} if item.is_clip else {}
-        )
-        facts |= {"undistorted": True} if item.camera and not item.camera.is_pinhole else {}
+        if item.is_clip:
+            facts |= {"frames": list(sink.times), "times": list(sink.times.values())}
+        if item.camera and not item.camera.is_pinhole:
+            facts["undistorted"] = True
         if item.faults:
             facts["faults"] = faults = [f"frame {n} {fault}" for n, fault in item.faults.items()]
             progress.notice(f"{item.path} has {len(faults)} bad frames: {progress.some(faults)}")

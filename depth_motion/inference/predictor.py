@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +15,25 @@ import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from depth_motion import methods, progress, runtime, settings
-from depth_motion.data import datasets, transforms
+from depth_motion import progress
+from depth_motion.data import transforms
 from depth_motion.data.pipeline import Example
 from depth_motion.data.sources import Lens
 from depth_motion.errors import UserError
 from depth_motion.inference import pairs
 from depth_motion.inference.framing import Framing
 from depth_motion.inference.padding import padded
-from depth_motion.io import camera_files, checkpoints, files, images
+from depth_motion.io import camera_files, images
 from depth_motion.io.bars import Bars, find_bars
 from depth_motion.io.camera import Camera, check_intrinsics
 from depth_motion.io.images import Map, Rgb
-from depth_motion.methods.contract import Batch, Method, Params, Task, collapse
+from depth_motion.methods.contract import Batch, Params, Task
 from depth_motion.ops.resize import Size
 from depth_motion.rendering import selection
 
 Picture = np.ndarray | str | Path
 Lenslike = Camera | Sequence[float] | str | Path | None  # Or what --intrinsics takes.
 
-_MAY_OVERRIDE = ("eval.", "data.", "stereo.", "model.dtype", "model.matcher")
-_FIXED_BY_TRAINING = ("data.height", "data.width", "data.crop")
 _MATCHING = threading.Lock()  # A pair's cost volumes can take gibibytes.
 _GIVES = {
     "depth": "depth from one image",
@@ -93,11 +91,8 @@ class Predictor:
         if self.units != "metres":
             return self.units
         framing, camera = self._framed(read(image), intrinsics, bars)
-        return (
-            "relative"
-            if framing.metres_per_unit(camera and camera.intrinsics[0]) is None
-            else "metres"
-        )
+        scale = framing.metres_per_unit(camera and camera.intrinsics[0])
+        return "relative" if scale is None else "metres"
 
     def motion(
         self,
@@ -210,13 +205,10 @@ class Predictor:
 
     def trained_camera(self, size: Size) -> Camera | None:
         """The calibration that the footage was trained with, if it is for pictures of this size."""
-        text = self.config.data.intrinsics
-        camera = (
-            Camera.from_text(text, "the workdir")
-            if self.config.data.name == "footage" and text
-            else None
-        )
-        return camera if camera and camera.size == size[:2] else None
+        if self.config.data.name != "footage" or not self.config.data.intrinsics:
+            return None
+        camera = Camera.from_text(self.config.data.intrinsics, "the workdir")
+        return camera if camera.size == size[:2] else None
 
     def run(self, examples: Sequence[Example], batch_size: int = 1) -> list[Example]:
         """Predicts at the networks' size. The batch is padded, so that one shape is compiled."""
@@ -262,80 +254,6 @@ class Predictor:
 
     def _one(self, key: str, small: Rgb) -> np.ndarray:
         return np.asarray(_only(self.function, key, self.params, {"image": small[None]}))[0]
-
-
-def load(
-    source: str | Path | ConfigDict,
-    overrides: Mapping[str, Any] | None = None,
-    even_if_unfit: bool = False,
-) -> Predictor:
-    """Opens a workdir's latest checkpoint, or the config of a baseline that needs no training.
-
-    `overrides` change config values by dotted key. A run that has collapsed, or was stopped before
-    it could learn, is refused unless `even_if_unfit`.
-    """
-    runtime.prepare()
-    if isinstance(source, ConfigDict):
-        return from_checkpoint({"config": source.to_dict(), "step": 0, "videos": []}, {}, overrides)
-    record, params = checkpoints.read_model(folder := files.location(source))
-    predictor = from_checkpoint(record, params, overrides)
-    if even_if_unfit:
-        return predictor
-    if predictor.is_trial and not record.get("finished", True):
-        raise UserError(
-            f"{source} was stopped at step {predictor.step}, before it could learn. Resume it with "
-            "the command that began it."
-        )
-    if floors := not predictor.is_trial and methods.build(predictor.config).floors:
-        health = checkpoints.read_health(folder, record)
-        if problem := collapse(health, {name: floors[name] for name in health}):
-            raise UserError(f"{source} cannot predict. {problem}")
-    return predictor
-
-
-def from_checkpoint(
-    record: checkpoints.Record, params: Params, overrides: Mapping[str, Any] | None
-) -> Predictor:
-    """`load`, for a checkpoint that has been read."""
-    overrides = overrides or {}
-    trained = settings.from_json(record["config"])
-    config = settings.override(trained, overrides)
-    fixed = list(_FIXED_BY_TRAINING)
-    if trained.data.get("relative") and not config.data.relative:  # It never learned metres.
-        fixed.append("data.relative")
-    for key in overrides:
-        if not key.startswith(_MAY_OVERRIDE) or key in fixed:
-            raise UserError(f"config.{key} is fixed by training and cannot be changed here.")
-    settings.check(config)
-    _refuse_leak(trained, config, record["step"])
-    model = methods.build_model(config)
-    if isinstance(model, Method) and not params:
-        raise UserError(f"{config.method} has to be trained. Train it, then pass its --workdir.")
-    params = jax.device_put(params)
-    function = jax.jit(model.predict) if model.traceable else model.predict
-    params = jax.jit(model.precompute)(params) if model.precompute else params
-    step, videos = record["step"], record["videos"]
-    lenses = [Lens(tuple(size), focal) for size, focal in record.get("lenses", ())]
-    usual = getattr(datasets.SOURCES.get(trained.data.name), "camera", None)  # For early records.
-    origin = repr((record.get("seconds"), config.method, sorted(overrides.items())))
-    lenses = lenses or ([usual] if usual else [])
-    return Predictor(
-        config, step, model.task, model.units, params, function, videos, lenses, origin
-    )
-
-
-def _refuse_leak(trained: ConfigDict, config: ConfigDict, step: int) -> None:
-    """Dividing the same data another way would score frames that were trained on."""
-    roots = [files.resolved(files.location(own.data.root)) for own in (trained, config)]
-    if not step or config.eval.split == "train" or roots[0] != roots[1]:
-        return
-    for key in ("validation", "held_out", "kitti_split"):
-        matters = key == "held_out" or config.eval.split == "val"
-        if matters and trained.data.get(key) != config.data.get(key):
-            raise UserError(
-                f"This model was trained with config.data.{key} = {trained.data[key]!r}. With "
-                "another value, frames that it has trained on would be scored as unseen."
-            )
 
 
 def enlarge(result: Example, size: Size) -> Example:

@@ -79,11 +79,13 @@ def _number(word: str, text: str) -> float:
 def _describe(path: Path, is_grey: bool) -> _Described:
     """By what is in the file, whatever its name."""
     path = path / "cameras.txt" if path.is_dir() else path
-    with files.reading(path, IndexError, TypeError, cv2.error, SystemError):
+    with files.reading(path, IndexError, TypeError, cv2.error):
         if files.size(path) > _MOST_BYTES:
             raise UserError(f"{path} is over 16 MiB, so it is no calibration.")
         text = files.read_text(path).strip()
         lines = [line for line in files.read_lines(path) if not line.startswith("#")]
+        if not lines:
+            raise UserError(f"{path} is empty, so it is no calibration.")
         if '"intrinsic"' in text:
             intrinsics, baseline = calibration.read_cityscapes_camera(path)
             return _Described(Camera(tuple(intrinsics.tolist()), source=str(path)), None, baseline)
@@ -146,7 +148,10 @@ def _stored_entries(text: str) -> Entries:
             return [value(node.at(index)) for index in range(node.size())]
         return node.string() if node.isString() else None if node.empty() else node.real()
 
-    storage = cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+    try:
+        storage = cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+    except SystemError as error:  # OpenCV's bindings wrap their parser's complaint in this.
+        raise ValueError(str(error.__cause__).strip().rpartition("): ")[2].rstrip("'")) from error
     return {key: value(storage.getNode(key)) for key in storage.root().keys()}  # noqa: SIM118
 
 
@@ -161,10 +166,8 @@ def _opencv(path: Path, entries: Entries) -> _Described:
     size = tuple(round(float(side)) for side in sides[::-1]) if all(sides) else ()
     rectified, baseline, offset = None, None, 0.0
     if "p1" in named and "p2" in named:
-        rectified, (baseline, offset) = (
-            _camera(named["p1"], path, size),
-            _pair(*map(first, ("p1", "p2"))),
-        )
+        rectified = _camera(named["p1"], path, size)
+        baseline, offset = _pair(named["p1"], named["p2"])
     elif projection := first("projectionmatrix p"):
         rectified = _camera(projection, path, size)
         baseline = -_finite(projection)[3] / rectified.intrinsics[0] or None
@@ -179,9 +182,8 @@ def _opencv(path: Path, entries: Entries) -> _Described:
             raise KeyError("camera_matrix")
         return _Described(rectified, None, baseline, offset)
     terms = first("distortioncoefficients distcoeffs distcoeff d dist distcoeffs1 d1") or ()
-    is_fisheye = first("distortionmodel") in ("equidistant", "fisheye") or bool(
-        first("fisheyemodel")
-    )
+    model = "fisheye" if first("fisheyemodel") else first("distortionmodel")
+    is_fisheye = model in ("equidistant", "fisheye")
     camera = _camera(matrix, path, size, distortion=tuple(_finite(terms)), is_fisheye=is_fisheye)
     return _Described(camera, rectified, baseline, offset)
 
@@ -196,9 +198,8 @@ def _colmap(path: Path, lines: list[str]) -> _Described:
     # RIG_ID, NUM_SENSORS, the reference sensor, then the other's type, id, HAS_POSE and pose.
     poses = [words[7:14] for words in listed if words[1:2] == ["2"] and words[6:7] == ["1"]]
     offset = cameras[-1].intrinsics[2] - cameras[0].intrinsics[2]
-    return _Described(
-        cameras[0], None, math.hypot(*_finite(poses[0][4:])) if poses else None, offset
-    )
+    baseline = math.hypot(*_finite(poses[0][4:])) if poses else None
+    return _Described(cameras[0], None, baseline, offset)
 
 
 def _colmap_camera(path: Path, line: str) -> Camera:

@@ -104,4 +104,6 @@ def read_list(path: Path) -> Listed:
         if len(words) < 3 or not (number := words[-1].partition(".")[0]).isdecimal():
             raise UserError(f"{path} has a line that names no drive and frame: {line!r}")
         numbers[words[1], LEFT if side == "l" else RIGHT].add(int(number))
+    if not numbers:
+        raise UserError(f"{path} is empty. It should list a frame on each line.")
     return numbers
