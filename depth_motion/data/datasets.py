@@ -94,15 +94,10 @@ def undecided(settings: Mapping[str, Any]) -> list[str]:
     """The settings that are left to the files at hand."""
     source = choose(SOURCES, settings["name"], "data.name")
     given = {key: str(settings.get(key, "")) for key in source.settlers}
-    return [
-        key
-        for key, text in given.items()
-        if text == "auto" or (text and _is_open_camera(key, text))
-    ]
-
-
-def _is_open_camera(key: str, text: str) -> bool:
-    return key == "intrinsics" and not re.search(r",\d+x\d+$", text)
+    # A camera is settled once it is numbers with a size, and no longer the path of a file.
+    if given.get("intrinsics") and not re.search(r",\d+x\d+$", given["intrinsics"]):
+        given["intrinsics"] = "auto"
+    return [key for key, text in given.items() if text == "auto"]
 
 
 def usual_aspect(settings: Mapping[str, Any]) -> float:

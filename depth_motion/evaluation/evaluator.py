@@ -47,9 +47,7 @@ def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:
     """`evaluate`, for a model that is loaded already."""
     result, rows = score_split(predictor)
     print(report.table(result), flush=True)
-    stem = (
-        files.location(workdir) / f"eval/{result['protocol']['name']}_{result['protocol']['split']}"
-    )
+    stem = files.location(workdir) / "eval/{name}_{split}".format_map(result["protocol"])
     panels = views.panels(predictor, rows[0]["left"]) if predictor.task == "view" else {}
     try:
         stem.parent.mkdir(parents=True, exist_ok=True)

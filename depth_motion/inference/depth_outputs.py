@@ -53,9 +53,9 @@ def write_depth(predictor: Predictor, item: Item, sink: Sink, wanted: Collection
     steps, cloud = _STEPS_PER_UNIT[predictor.units], odometry.Cloud() if tracks else None
     path = list(_write_frames(tracked, sink, wanted, bars, steps, cloud))
 
-    facts: Facts = {"units": units} | (
-        {"depth16_steps_per_unit": steps} if "depth16" in wanted else {}
-    )
+    facts: Facts = {"units": units}
+    if "depth16" in wanted:
+        facts["depth16_steps_per_unit"] = steps
     if _NEED_MOTION & set(wanted):
         facts["intrinsics"] = np.median([own.result["intrinsics"] for own in path], 0).tolist()
     if cloud and cloud.parts:

@@ -75,19 +75,17 @@ class Framing(NamedTuple):
 
     def guess(self) -> Float[np.ndarray, "4"]:
         """The intrinsics that learning starts from, in the picture's pixels."""
-        return cameras.guess_intrinsics(self.picture) + _corner(self.bars)
+        return cameras.guess_intrinsics(self.picture) + self.bars.corner
 
     def to_network(self, intrinsics: Any) -> Any:
         """From the picture's pixels to those of the network's input."""
-        inside = cameras.resize_intrinsics(
-            intrinsics - _corner(self.bars), self.picture, self.inner
-        )
-        return inside + _corner(self.margins)
+        inside = cameras.resize_intrinsics(intrinsics - self.bars.corner, self.picture, self.inner)
+        return inside + self.margins.corner
 
     def to_picture(self, intrinsics: Any) -> Any:
         """The inverse of `to_network`."""
-        inside = intrinsics - _corner(self.margins)
-        return cameras.resize_intrinsics(inside, self.inner, self.picture) + _corner(self.bars)
+        inside = intrinsics - self.margins.corner
+        return cameras.resize_intrinsics(inside, self.inner, self.picture) + self.bars.corner
 
     def metres_per_unit(self, focal: Any = None) -> Any:
         """What corrects a model of metres for this camera, or None if that cannot be known.
@@ -102,7 +100,3 @@ class Framing(NamedTuple):
             return seen / (self.trained.focal * self.network[1] / self.trained.size[1])
         is_same = np.abs(np.divide(self.picture, self.trained.size) - 1).max() < _SAME_SIZE
         return 1.0 if is_same else None
-
-
-def _corner(bars: Bars) -> Float[np.ndarray, "4"]:
-    return np.array([0, 0, bars.left, bars.top], np.float32)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Shaped
+from jaxtyping import Array, Float, Shaped
 
 from depth_motion.io.images import Rgb
 
@@ -19,6 +19,11 @@ class Bars(NamedTuple):
     bottom: int = 0
     left: int = 0
     right: int = 0
+
+    @property
+    def corner(self) -> Float[np.ndarray, "4"]:
+        """What they add to the intrinsics of the picture between them."""
+        return np.array([0, 0, self.left, self.top], np.float32)
 
     def crop[A: (Array, np.ndarray)](self, picture: A) -> A:
         """What lies between them."""

@@ -104,7 +104,7 @@ def _describe(path: Path, is_grey: bool) -> _Described:
             return _kitti(path, entries, is_grey)
         if len(numbers := re.findall(r"[^\s,;]+", " ".join(lines))) == 9:  # A bare matrix.
             return _Described(_camera(numbers, path))
-    raise UserError(f"{path} is not a calibration that docs/footage.md lists.")
+    raise UserError(f"{path} is not a calibration that docs/inputs.md lists.")
 
 
 def _finite(values: Any) -> Any:

@@ -78,9 +78,7 @@ def _as_pinhole(clip: Media, camera: Camera | None, masks: list[Path], frame: me
     if camera:
         camera.check(image.shape, clip.path)
         image = camera.undistort(image)
-        known["intrinsics"] = np.float32(camera.intrinsics) - np.float32(
-            [0, 0, bars.left, bars.top]
-        )
+        known["intrinsics"] = np.float32(camera.intrinsics) - bars.corner
     if masks:
         known["mask"] = bars.crop(sources.read_mask(masks[frame.number]))
     return known | {"image": np.ascontiguousarray(bars.crop(image))}
