@@ -12,24 +12,15 @@ import pytest
 from benchmarks.gpu_compile import describe
 from depth_motion import methods
 from depth_motion.ops import conv, products, resize
+from depth_motion.ops.platforms import by_platform, only_for
 from depth_motion.rendering import selection
 from tests.helpers import REPOSITORY, configure
 from tests.test_ops import assert_same_function, normal
 
 
-def plain(*arguments, cpu, default):
-    return default(*arguments)
-
-
 def on_gpu(function):
     """The same function in the forms that every platform but the CPU gets."""
-
-    def run(*arguments):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(jax.lax, "platform_dependent", plain)
-            return function(*arguments)
-
-    return run
+    return only_for("gpu", function)
 
 
 def lowered(function, *arguments, platform="cuda"):
@@ -72,6 +63,11 @@ def test_each_platform_gets_its_own_form_wherever_the_program_is_lowered():
     cuda, cpu = (lowered(*arguments, platform=name) for name in ("cuda", "cpu"))
     assert all(f"stablehlo.{name}" in cpu for name in ("while", "dot_general"))
     assert not any(f"stablehlo.{name}" in cuda for name in ("while", "dot_general", "scatter"))
+
+
+def test_a_form_traced_for_one_platform_is_not_cached_for_another():
+    which = jax.jit(lambda x: by_platform(x, cpu=lambda x: x + 1, default=lambda x: x + 2))
+    assert [call(0) for call in (on_gpu(which), which, on_gpu(which))] == [2, 1, 2]
 
 
 def test_a_fine_tuned_encoder_multiplies_only_bfloat16_and_has_no_loop_on_a_gpu():

@@ -5,8 +5,9 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float
+
+from depth_motion.ops.platforms import by_platform
 
 Band = Float[np.ndarray, "old new"]
 
@@ -18,7 +19,7 @@ def apply_band(x: Array, matrix: Band, axis: int) -> Array:
     and a few gathers fuse with their neighbours.
     """
     dense, sparse = (partial(form, matrix=matrix, axis=axis) for form in (_dense, by_gathers))
-    return lax.platform_dependent(x, cpu=dense, default=sparse)
+    return by_platform(x, cpu=dense, default=sparse)
 
 
 def by_gathers(x: Array, matrix: Band, axis: int) -> Array:

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from depth_motion.ops.platforms import by_platform
+
 Maps = Float[Array, "n h w c"]
 Kernel = Float[Array, "kh kw c_in c_out"]
 # "SAME" puts an odd extra pixel at the bottom and right; "SYMMETRIC" pads as PyTorch models do.
@@ -69,7 +71,7 @@ def padded_conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int 
 def _on_any_platform(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int) -> Maps:
     forms = _cpu_conv, _lax_conv
     cpu, plain = (partial(form, stride=stride, pads=pads, dilation=dilation) for form in forms)
-    return lax.platform_dependent(x, kernel, cpu=cpu, default=plain)
+    return by_platform(x, kernel, cpu=cpu, default=plain)
 
 
 def _cpu_conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, dilation: int) -> Maps:

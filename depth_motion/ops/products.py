@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from depth_motion.ops.platforms import by_platform
+
 
 def dot_general(a: Array, b: Array, dimensions: Any, **options: Any) -> Array:
     """`lax.dot_general`, with a float32 result.
@@ -18,9 +20,7 @@ def dot_general(a: Array, b: Array, dimensions: Any, **options: Any) -> Array:
     if a.dtype == jnp.float32:
         return product(a, b)
     cpu = partial(product, preferred_element_type=jnp.float32)
-    return lax.platform_dependent(
-        a, b, cpu=cpu, default=lambda a, b: product(a, b).astype("float32")
-    )
+    return by_platform(a, b, cpu=cpu, default=lambda a, b: product(a, b).astype("float32"))
 
 
 def matmul(a: Array, b: Array) -> Array:

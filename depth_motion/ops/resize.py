@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from depth_motion.ops.banded import apply_band
+from depth_motion.ops.platforms import by_platform
 
 Size = tuple[int, ...]  # (height, width), typed loosely so that a slice of a shape fits.
 Extent = Float[Array | np.ndarray, "2"] | None
@@ -45,7 +46,7 @@ def stretch(
 
     rows, columns = positions(0), positions(1)
     if filled is not None or x.shape[2] != size[1]:
-        x = lax.platform_dependent(x, columns, cpu=_columns_by_product, default=_columns_by_gathers)
+        x = by_platform(x, columns, cpu=_columns_by_product, default=_columns_by_gathers)
     return _rows_by_gathers(x, rows)
 
 

@@ -8,6 +8,8 @@ import jax
 from jax import lax
 from jaxtyping import Array
 
+from depth_motion.ops.platforms import by_platform
+
 Layer = Callable[[Any, Array], Array]  # From one layer's parameters and its input.
 
 
@@ -18,7 +20,7 @@ def through_layers(layer: Layer, stacked: Any, x: Array, kept: Sequence[int]) ->
     """
     layer = jax.jit(layer)  # Traced once for both forms.
     cpu, plain = (partial(form, layer, kept=kept) for form in (in_a_loop, unrolled))
-    return lax.platform_dependent(stacked, x, cpu=cpu, default=plain)
+    return by_platform(stacked, x, cpu=cpu, default=plain)
 
 
 def in_a_loop(layer: Layer, stacked: Any, x: Array, kept: Sequence[int]) -> list[Array]:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Real, UInt8
 
+from depth_motion.ops.platforms import by_platform
 from depth_motion.ops.resize import Extent, resize, stretch
 from depth_motion.ops.shift import shifter
 
@@ -31,7 +32,7 @@ def select(
     if filled is not None or jnp.issubdtype(shifts.dtype, jnp.floating):  # It may be of any size.
         return in_turn(left, probabilities, shifts)
     at_once = partial(_all_planes, reach=reach)
-    return jax.lax.platform_dependent(left, probabilities, shifts, cpu=in_turn, default=at_once)
+    return by_platform(left, probabilities, shifts, cpu=in_turn, default=at_once)
 
 
 def _all_planes(left: Image, probabilities: Planes, shifts: Array, reach: float) -> Image:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from depth_motion.errors import UserError
 from depth_motion.methods.contract import BATCH_AXIS, Batch, Params
+from depth_motion.ops.platforms import only_for
 
 Sharded = Any  # A batch with a leading axis of devices. Only this module's functions open it.
 
@@ -82,6 +83,7 @@ class Devices:
 
     def map_encoder(self, encode: Callable[[Params, Batch], Batch]) -> Any:
         """Maps (frozen, batch) -> batch."""
+        encode = only_for(self._all[0].platform, encode)
         return jax.pmap(encode, BATCH_AXIS, in_axes=(None, 0), devices=self._all)
 
     def split(self, batch: Batch) -> Sharded:
@@ -100,7 +102,7 @@ class Devices:
             return *step(state, batch, status[0]), status
 
         return jax.pmap(
-            agreeing,
+            only_for(self._all[0].platform, agreeing),
             BATCH_AXIS,
             in_axes=(None, 0, 0),
             out_axes=(None, None, 0, None),

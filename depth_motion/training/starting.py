@@ -11,6 +11,7 @@ from depth_motion.data.prepared import Frames
 from depth_motion.errors import UserError
 from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method, Params
+from depth_motion.ops.platforms import only_for
 
 # Settings of the model that another workdir's weights can be used under.
 _MAY_DIFFER = ("dtype", "weights", "frozen", "intrinsics", "object_motion", "pixels_per_token")
@@ -21,7 +22,7 @@ def initial_params(method: Method, seed: int, num_videos: int) -> Params:
     """Random, before any pretrained weights."""
     # This generator compiles several times faster than the default one.
     key = jax.random.key(seed, impl="unsafe_rbg")
-    return jax.jit(method.init, static_argnums=1)(key, num_videos)
+    return jax.jit(only_for(jax.default_backend(), method.init), static_argnums=1)(key, num_videos)
 
 
 def starting_params(method: Method, config: ConfigDict, frames: Frames) -> Params:
