@@ -135,13 +135,14 @@ def in_both_dtypes(compute: Callable[[Any, Params, Any], Any]) -> list[np.ndarra
     )
     batch = step.random_batch(exact, 1)
     results = [jax.jit(partial(compute, narrow))(params, batch)]
-    with jax.default_matmul_precision("highest"):
+    # Full precision takes minutes to autotune on a GPU, and this checks the GPU's forms too.
+    with jax.default_device(jax.devices("cpu")[0]):
         results.append(jax.jit(partial(compute, exact))(params, batch))
     return [np.asarray(ravel_pytree(result)[0], float) for result in results]
 
 
 def depth_in_bfloat16() -> str:
-    """Against float32 at full precision."""
+    """Against float32 on the CPU."""
     narrow, exact = in_both_dtypes(lambda m, p, batch: m.predict(p, {"image": batch["pair"][0]}))
     error = np.abs(narrow / exact - 1).mean()
     return _checked(f"differs by {error:.2%}", error < _DEPTH_TOLERANCE)
