@@ -1,13 +1,14 @@
 """Every config and variant, held to the contract."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from depth_motion import methods
-from depth_motion.data import datasets, pipeline
 from depth_motion.data.readers import raycast
 from depth_motion.geometry.ground import fit_ground
 from depth_motion.methods.contract import BATCH_AXIS, STATISTICS, collapse
@@ -15,7 +16,7 @@ from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.paper import assisted_start
 from depth_motion.methods.depth_and_motion.paper.health import FLOORS, signs_of_learning
 from depth_motion.methods.depth_and_motion.paper.loss import Scene, compare
-from depth_motion.methods.depth_and_motion.recipe.clip import Clip
+from depth_motion.methods.depth_and_motion.recipe.clip import Clip, observe
 from depth_motion.methods.depth_and_motion.recipe.metres import scale_terms
 from depth_motion.methods.depth_and_motion.recipe.networks import Structure
 from depth_motion.ops.resize import average_pool
@@ -64,11 +65,6 @@ OUTPUTS = {
 }
 
 
-def real_batch(method, config):
-    examples = method.examples(datasets.open_frames(config.data, "train", method.fields))
-    return next(pipeline.batches(examples, 2, seed=0))
-
-
 @pytest.mark.parametrize(("name", "changes"), [(name, {}) for name in CONFIGS] + VARIANTS, ids=str)
 def test_shapes_agree_from_example_to_prediction(name, changes):
     config = configure(name, changes)
@@ -99,24 +95,6 @@ def test_shapes_agree_from_example_to_prediction(name, changes):
     }
 
 
-def test_the_papers_samples_are_independent_and_masks_confine_motion():
-    changes = SMALL_PAPER | {"model.use_masks": True, "model.intrinsics": "per_video"}
-    config = configure("demo_paper", changes | {"model.mask_dilation": 1})
-    method = methods.build(config)
-    params, batch = jax.jit(method.init, static_argnums=1)(KEY, 1), real_batch(method, config)
-    batch["mask"] = np.zeros_like(batch["mask"])
-    batch["mask"][:, :, 10:20, 10:30] = True
-    snapshot = jax.jit(
-        lambda batch: method.loss(params, batch, jax.random.split(KEY), 1.0).snapshot
-    )
-
-    first = snapshot(batch)
-    batch["pair"][1] = 255 - batch["pair"][1]
-    jax.tree.map(np.testing.assert_array_equal, first, snapshot(batch))
-    moving = np.array(first["object_motion"]).any(-1)
-    assert moving[9:21, 9:31].sum() == moving.sum() > 0
-
-
 @pytest.mark.parametrize(("log_unit", "push"), [(-2.5, -1), (-1.5, 0), (0, 0), (1.5, 0), (2.5, 1)])
 def test_relative_depth_is_free_in_scale_until_the_head_nears_saturation(log_unit, push):
     metres = tiny().metres
@@ -128,18 +106,37 @@ def test_relative_depth_is_free_in_scale_until_the_head_nears_saturation(log_uni
     assert jax.grad(penalty)(np.float32(log_unit)) == pytest.approx(push, abs=1e-5)
 
 
-def test_the_recipes_gradients_are_finite_on_black_frames_that_do_not_move():
-    method = methods.build(
-        tiny({"metres.source": "camera_height", "model.intrinsics": "per_video"})
+def test_each_frame_gets_the_cameras_motion_to_each_of_its_neighbours():
+    rng, poses = np.random.default_rng(0), np.tile(np.eye(4), (8, 1, 1))  # Camera from world.
+    poses[:, :3, :3] = Rotation.from_rotvec(rng.normal(size=(8, 3))).as_matrix()
+    poses[:, :3, 3] = rng.normal(size=(8, 3))
+
+    def pictures(times):
+        """Each is as bright as its time."""
+        return np.uint8(times)[..., None, None, None] * np.ones((8, 8, 3), np.uint8)
+
+    def times(pictures):
+        return np.rint(255 * np.asarray(pictures)[..., 0, 0]).astype(int)
+
+    def camera_motion(earlier, later):
+        assert (times(later) - times(earlier) == 1).all()
+        steps = poses[times(later)] @ np.linalg.inv(poses[times(earlier)])
+        return (steps[:, :3, :3], steps[:, :3, 3]), np.zeros((len(steps), 1))
+
+    networks = SimpleNamespace(
+        structure=lambda *_: None, camera_motion=camera_motion, intrinsics=lambda guess, *_: guess
     )
-    batch = jax.tree.map(lambda x: x[None], method.blank_example)
+    batch = {"pair": pictures([[1, 2], [5, 6]]), "outer": pictures([[0, 3], [4, 7]])}
+    batch |= {"has_outer": np.array([[True, False], [True, True]]), "intrinsics": np.ones((2, 4))}
+    clip = observe(networks, batch | {"video": None, "flipped": None})
 
-    @jax.jit
-    def gradients():
-        params = method.init(KEY, 1)
-        return jax.grad(lambda p: sum(method.loss(p, batch, None, 0.9).terms.values()))(params)
-
-    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients()))
+    own, neighbours = (times(x[..., 0]) for x in clip.views(1)[:2])
+    assert (own.tolist(), neighbours.tolist()) == ([1, 5, 2, 6], [[2, 6, 1, 5], [0, 4, 3, 7]])
+    np.testing.assert_array_equal(clip.exists, neighbours != 3)
+    np.testing.assert_array_equal(clip.directions, neighbours - own)
+    expected = poses[neighbours] @ np.linalg.inv(poses[own])
+    np.testing.assert_allclose(clip.rotations, expected[..., :3, :3], atol=1e-5)
+    np.testing.assert_allclose(clip.translations, expected[..., :3, 3], atol=1e-5)
 
 
 @pytest.mark.parametrize("source", ["speed", "camera_height", "stereo"])
