@@ -7,14 +7,15 @@ import depth_motion
 from depth_motion import UserError
 from depth_motion.inference.outputs import predict_files
 from depth_motion.io import images, video
+from tests import noisy
 from tests.helpers import REPOSITORY, film, frames, save
 
 ODD = frames(3, size=(67, 101))
 
 
 @pytest.fixture(scope="module")
-def predictor(workdir):
-    return depth_motion.load(workdir)
+def predictor(tmp_path_factory):
+    return depth_motion.load(noisy.write_workdir("demo", tmp_path_factory.mktemp("noisy")))
 
 
 def test_a_stored_workdir_of_format_1_predicts_what_it_did():
@@ -32,8 +33,9 @@ def test_odd_sizes_are_kept_and_float_copies_agree(predictor):
 def test_motion_comes_back_in_the_images_own_pixels(predictor):
     result = predictor.motion(ODD[0], ODD[1], (58, 60, 50, 33))
     assert result["object_motion"].shape == (67, 101, 3)
+    assert np.log(result["depth"]).std() > 0.05
     np.testing.assert_allclose(result["intrinsics"], (58, 60, 50, 33), rtol=1e-5)
-    np.testing.assert_allclose(result["depth"], predictor.depth(ODD[0]), rtol=1e-2)
+    np.testing.assert_allclose(result["depth"], predictor.depth(ODD[0]), rtol=1e-4)
     for intrinsics, message in ((None, "needs intrinsics"), ((0.58, 1.9, 0.5, 0.5), "normalised")):
         with pytest.raises(UserError, match=message):
             predictor.motion(ODD[0], ODD[1], intrinsics)
@@ -45,6 +47,7 @@ def test_changing_one_sample_leaves_anothers_prediction_alone(predictor):
         return {"image": image, "next_image": following, "intrinsics": np.float32([37, 37, 32, 16])}
 
     first, second = (predictor.run([pair(0), pair(seed)], 4)[0] for seed in (1, 2))
+    assert all(value.std() > 0 for value in first.values())
     np.testing.assert_equal(first, second)
 
 

@@ -10,6 +10,7 @@ import pytest
 import depth_motion
 from depth_motion import cli, settings
 from depth_motion.io import checkpoints, images
+from tests import noisy
 from tests.helpers import REPOSITORY, STORED, frames, tiny
 
 LEFT, RIGHT = (images.read_image(STORED / f"{side}.png") for side in ("left", "right"))
@@ -44,28 +45,37 @@ def exported(workdir, folder, name, *flags):
     return jax.export.deserialize(bytearray((folder / f"{name}.jax").read_bytes())).call
 
 
-def test_exported_depth_and_motion_equal_the_native_ones(workdir, tmp_path):
+def test_exported_depth_and_motion_equal_the_native_ones(tmp_path):
+    workdir, folder = noisy.write_workdir("demo", tmp_path / "run"), tmp_path / "out"
     pair, camera = frames(2, size=(67, 101)), np.float32([58, 60, 50, 33])
-    actual = exported(workdir, tmp_path, "motion", "--size=101x67")(*pair, camera)
-    for key, value in depth_motion.load(workdir).motion(*pair, camera).items():
-        np.testing.assert_allclose(actual[key], value, rtol=1e-3, atol=1e-3, err_msg=key)
-    assert (tmp_path / "depth.jax").exists()
+    actual = exported(workdir, folder, "motion", "--size=101x67")(*pair, camera)
+    expected = depth_motion.load(workdir).motion(*pair, camera)
+    assert np.log(expected["depth"]).std() > 0.05
+    assert abs(expected["next_from_current"][:3, 3]).max() > 0.01
+    assert expected["object_motion"].std((0, 1)).max() > 1e-3
+    for key, value in expected.items():
+        np.testing.assert_allclose(actual[key], value, atol=1e-3 * abs(value).max(), err_msg=key)
+    alone = jax.export.deserialize(bytearray((folder / "depth.jax").read_bytes())).call(pair[0])
+    np.testing.assert_allclose(alone["depth"], expected["depth"], rtol=1e-3)
 
 
 def test_exported_disparity_and_views_equal_the_native_ones(tmp_path):
     flags = ["--size=96x48", "--config.stereo.disparities=32"]
     actual = exported(STORED / "stereo_kitti", tmp_path, "disparity", *flags)(LEFT, RIGHT)
     model = depth_motion.load(STORED / "stereo_kitti", {"stereo.disparities": 32})
-    assert (
-        np.mean(
-            np.isclose(actual["disparity"], model.disparity(LEFT, RIGHT)["disparity"], atol=0.01)
-        )
-        > 0.99
-    )
-    actual = exported(STORED / "view_synthesis_kitti", tmp_path, "right_view", flags[0])(LEFT)
-    model = depth_motion.load(STORED / "view_synthesis_kitti")
-    np.testing.assert_allclose(np.int16(actual["right"]), model.right_view(LEFT), atol=1)
-    np.testing.assert_allclose(actual["disparity"], model.view_disparity(LEFT), atol=1e-3)
+    expected = model.disparity(LEFT, RIGHT)
+    assert expected["disparity"].std() > 1
+    for key, value in expected.items():
+        assert np.mean(np.isclose(actual[key], value, atol=0.01)) > 0.99, key
+
+    workdir = noisy.write_workdir("view_synthesis_kitti:cpu", tmp_path / "run")
+    (image,), model = frames(1, size=(83, 157)), depth_motion.load(workdir)
+    actual = exported(workdir, tmp_path / "views", "right_view", "--size=157x83")(image)
+    right, disparity = model.right_view(image), model.view_disparity(image)
+    assert disparity.std() > 0.1
+    assert abs(np.int16(right) - image).mean() > 3
+    np.testing.assert_allclose(np.int16(actual["right"]), right, atol=1)
+    np.testing.assert_allclose(actual["disparity"], disparity, atol=1e-3)
 
 
 def test_a_paper_run_from_before_the_assisted_start_resumes_without_it(tmp_path):
