@@ -2,7 +2,10 @@ import jax
 import numpy as np
 import pytest
 
+from depth_motion.geometry.warp import Warp
 from depth_motion.losses import depth_priors, motion_priors
+from depth_motion.losses.consistency import relative_depth_consistency
+from depth_motion.losses.motion_evidence import Evidence, evidence_loss
 from depth_motion.methods.depth_and_motion.paper import loss as paper_loss
 
 
@@ -76,3 +79,42 @@ def test_upright_pulls_a_moving_pixel_towards_the_one_below_and_not_the_reverse(
         np.float32([[[0.1], [0.1], [1]]]), np.float32([[[0], [1], [0]]])
     )
     assert np.sign(gradient).ravel().tolist() == [0, -1, 0]
+
+
+def test_the_evidence_loss_equals_a_loop_over_cells():
+    rng, shape = np.random.default_rng(0), (2, 3, 4)
+    strength, sideways = rng.uniform(-1, 1, shape), rng.choice([-0.5, 0, 0.25], shape)
+    logit, drift = rng.normal(0, 2, shape), rng.normal(size=(*shape, 3))
+    costs = []
+    for cell in np.ndindex(shape):
+        chance, cost = 1 / (1 + np.exp(-logit[cell])), 0.01 * np.mean(drift[cell] ** 2)
+        if strength[cell] > 0:
+            miss = np.mean((drift[cell] - [sideways[cell], 0, 0]) ** 2)
+            costs.append(cost + 3 * strength[cell] * (miss - np.log(chance)))
+        else:
+            costs.append(cost + strength[cell] * np.log(1 - chance))
+    actual = jax.jit(evidence_loss)(Evidence(strength, sideways), logit, drift, 3.0)
+    assert actual == pytest.approx(np.mean(costs), rel=1e-5)
+
+
+def test_relative_depth_consistency_equals_a_loop_over_pixels_and_teaches_only_depth():
+    rng, shape = np.random.default_rng(0), (2, 5, 7)
+    depth, other, moved = rng.uniform(2, 6, (3, *shape))
+    other[1] *= 10
+    x, y, in_view = rng.uniform(0, 6, shape), rng.uniform(0, 4, shape), rng.random(shape) < 0.7
+    total = 0
+    for frame in range(2):
+        logs = []
+        for pixel in zip(*np.nonzero(in_view[frame]), strict=True):
+            row = [np.interp(x[frame][pixel], range(7), values) for values in other[frame]]
+            logs.append(np.log(np.interp(y[frame][pixel], range(5), row) / moved[frame][pixel]))
+        total += np.abs(np.array(logs) - sum(logs) / (len(logs) + 1)).sum()
+
+    def term(depth, other, x, y, moved):
+        return relative_depth_consistency(depth, other, Warp(x, y, moved, in_view))
+
+    both = jax.jit(jax.value_and_grad(term, range(5)))
+    value, (own, *others) = both(depth, other, x, y, moved)
+    assert value == pytest.approx(total / depth.size, rel=1e-5)
+    np.testing.assert_array_equal(own != 0, in_view)
+    assert not np.any(others)

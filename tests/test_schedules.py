@@ -12,6 +12,7 @@ from depth_motion.data import patches, pipeline
 from depth_motion.data.prepared import Frames
 from depth_motion.io import checkpoints
 from depth_motion.training import clock, starting
+from depth_motion.training.optimiser import learning_rate
 from tests.helpers import REPOSITORY, configure, stereo_pair
 from tests.runs import TINY, write_data
 
@@ -113,3 +114,20 @@ def test_pairs_that_overflow_the_cache_are_each_decoded_about_once_an_epoch(monk
         next(batches)
     assert set(decoded) == set(range(60))
     assert len(decoded) < 90  # Drawing from all pairs at once would decode 1,400 times.
+
+
+@pytest.mark.parametrize(
+    ("schedule", "warm_up", "shares"),
+    [
+        ("constant", 0.0, [1, 1, 1, 1, 1, 1]),
+        ("constant", 0.2, [0.01, 0.51, 1, 1, 1, 1]),
+        ("cosine", 0.2, [0.01, 0.51, 0.85355, 0.5, 0.14645, 0]),
+        ("polynomial", 0.0, [1, 0.90953, 0.77189, 0.53589, 0.28717, 0]),
+        ("steps", 0.0, [1, 1, 1, 0.1, 0.01, 0.01]),
+    ],
+)
+def test_the_learning_rate_warms_up_into_its_schedule(schedule, warm_up, shares):
+    changes = {"train.schedule": schedule, "train.warm_up": warm_up, "train.learning_rate": 0.004}
+    train = configure("demo", changes | {"train.tenfold_drops": (0.5, 0.7)}).train
+    rates = [learning_rate(train, np.float32(x)) for x in (0, 0.1, 0.25, 0.5, 0.75, 1)]
+    np.testing.assert_allclose(np.array(rates) / 0.004, shares, atol=1e-5)
