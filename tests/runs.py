@@ -40,7 +40,8 @@ def write_data(root):
         save(root / "pairs/image_2" / name, left)
         save(root / "pairs/image_3" / name, right)
         save(root / "pairs/disp_noc_0" / name, np.uint16(256 * disparity))
-        save(root / f"depths/{split}/{number}.jpg", left)
+        shaded = left // 4 + np.uint8(20 * disparity)[..., None]  # What is nearer is brighter.
+        save(root / f"depths/{split}/{number}.jpg", shaded)
         save(root / f"depths/{split}/{number}.png", np.uint16(18_000 / disparity))
     return root
 

@@ -6,6 +6,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import depth_motion
 from depth_motion import UserError, cli, methods, settings
@@ -17,11 +18,13 @@ from depth_motion.inference import padding, pairs
 from depth_motion.inference.predictor import Predictor
 from depth_motion.io import checkpoints, images
 from depth_motion.methods.contract import STATISTICS
-from depth_motion.training.starting import initial_params
+from tests import noisy
 from tests.helpers import STORED, configure, save, stereo_pair
 from tests.runs import tiny_config, write_data
 
 LEFT, RIGHT, TRUTH = stereo_pair(7, (48, 96))
+CONSTANT_OVER_1PX = 100 * np.mean(np.median(TRUTH) != TRUTH)  # The best that one value can do.
+LEARNING = {"train.num_steps": 100, "train.learning_rate": 0.01}
 
 
 @pytest.fixture(scope="module")
@@ -37,36 +40,52 @@ def test_a_matcher_trains_on_patches_and_is_scored_on_whole_pairs(data, tmp_path
         "pixels",
         "none",
     )
-    assert result["scores"]["matcher"]["over_1px"] < 10
+    assert result["scores"]["matcher"]["over_1px"] < CONSTANT_OVER_1PX / 2
 
 
 @pytest.mark.parametrize("variant", ["fast", "accurate"])
-def test_the_published_losses_fall_along_their_gradient(data, variant):
-    changes = {"data.root": data / "pairs", "model.width": 4, "model.dense_width": 8}
-    config = configure(f"stereo_kitti_paper:{variant}", changes)
-    method = methods.build(config)
-    batch = next(
-        pipeline.batches(
-            method.examples(datasets.open_frames(config.data, "train", method.fields)), 16, 0
-        )
-    )
+def test_the_published_losses_equal_their_formulas_on_real_patches(data, variant):
+    name = "stereo_kitti_paper" + ":accurate" * (variant == "accurate")
+    config = settings.override(noisy.config(name), {"data.root": data / "pairs"})
+    method, params = methods.build(config), noisy.params(name)
+    examples = method.examples(datasets.open_frames(config.data, "train", method.fields))
+    batch = next(pipeline.batches(examples, 16, 0))
     assert batch["patches"].shape == (16, 3, 9, 9)
-    loss = jax.jit(jax.value_and_grad(lambda p: method.loss(p, batch, None, 0).terms["matching"]))
-    before, gradients = loss(params := initial_params(method, 0, 1))
-    rate = config.train.learning_rate
-    assert loss(jax.tree.map(lambda p, g: p - rate * g, params, gradients))[0] < before
+    left, true, false = batch["patches"].swapaxes(0, 1)
+    assert (left - true).std((1, 2)).mean() < 0.7 * (left - false).std((1, 2)).mean()
+
+    def features(patch):
+        x = patch[..., None]
+        for number, layer in enumerate(params["tower"].values()):
+            windows = sliding_window_view(x.clip(0) if number else x, (3, 3), (0, 1))
+            x = np.einsum("yxcij,ijcd->yxd", windows, layer["kernel"]) + layer["bias"]
+        return x.ravel()
+
+    def similarity(*patches):
+        a, b = map(features, patches)
+        if variant == "fast":
+            return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+        layers = params["decision"]
+        x = a.clip(0) @ layers["left"]["kernel"] + b.clip(0) @ layers["right"]["kernel"]
+        x += layers["left"]["bias"]
+        for key in ("hidden_0", "hidden_1", "hidden_2", "logit"):
+            x = x.clip(0) @ layers[key]["kernel"] + layers[key]["bias"]
+        return 1 / (1 + np.exp(-x[0]))
+
+    good, bad = (np.array(list(map(similarity, left, right))) for right in (true, false))
+    costs = (0.2 + bad - good).clip(0) if variant == "fast" else -np.log(good * (1 - bad)) / 2
+    loss = jax.jit(method.loss)(params, batch, None, 0)
+    assert abs(good - bad).mean() > 0.005
+    assert loss.terms["matching"] == pytest.approx(costs.mean(), rel=1e-4)
+    assert loss.diagnostics["share_right"] == np.mean(good > bad)
 
 
-@pytest.mark.parametrize("matcher", ["bm", "sgbm", "ncc"])
-def test_a_baseline_is_scored_with_no_training(data, tmp_path, matcher):
+@pytest.mark.parametrize(("matcher", "share"), [("bm", 0.3), ("sgbm", 0.3), ("ncc", 0.8)])
+def test_a_baseline_is_scored_with_no_training(data, tmp_path, matcher, share):
     config = f"--config=stereo_baseline:{matcher}"
     cli.main(["eval", config, f"--config.data.root={data}/pairs", f"--workdir={tmp_path}"])
-    assert (
-        json.loads((tmp_path / "eval/stereo_test.json").read_text())["scores"]["matcher"][
-            "over_1px"
-        ]
-        < 20
-    )
+    scores = json.loads((tmp_path / "eval/stereo_test.json").read_text())["scores"]
+    assert scores["matcher"]["over_1px"] < share * CONSTANT_OVER_1PX
     with pytest.raises(SystemExit, match="needs no training"):
         cli.main(["train", config])
 
@@ -145,10 +164,11 @@ def test_bad_pairs_are_refused_and_the_range_follows_the_pair():
 
 
 def test_view_synthesis_is_scored_beside_its_baselines(data, tmp_path):
-    depth = {"eval.depth_workdir": STORED / "supervised_folder"}
-    depth_motion.train(tiny_config("view_synthesis_kitti", data, depth), tmp_path)
+    changes = {"eval.depth_workdir": STORED / "supervised_folder"} | LEARNING
+    depth_motion.train(tiny_config("view_synthesis_kitti", data, changes), tmp_path)
     errors = {name: row["mae"] for name, row in depth_motion.evaluate(tmp_path)["scores"].items()}
     assert next(iter(errors)) == "network"
+    assert errors["network"] < 1.6 * errors["global_shift"]  # Untrained, it is 2.6 times.
     assert (
         max(errors["global_shift"], errors["dibr"], errors["smoothed_parallax"])
         < errors["unshifted"] / 2
@@ -208,21 +228,28 @@ def test_under_a_centre_protocol_a_network_that_trained_on_crops_sees_only_the_c
 
 def test_a_sweep_resumes_and_reports_the_spread(data, tmp_path, capsys):
     config, variants = (
-        tiny_config("supervised_folder", data),
+        tiny_config("supervised_folder", data, LEARNING | {"model.fine_width": 12}),
         {"final": {}, "$held$": {"eval.protocol": "nyu_fcrn"}},
     )
-    sweep(config, {"final": {}}, 1, tmp_path)
+    scores = sweep(config, {"final": {}}, 2, tmp_path)["final"]["scores"]
+    results = [json.loads((tmp_path / f"final_{n}/eval/sweep.json").read_text()) for n in (0, 1)]
+    errors = [result["scores"]["unscaled"]["abs_rel"] for result in results]
+    assert errors[0] != errors[1]
+    assert max(errors) < scores["constant_control"]["abs_rel"]["mean"] / 2
+    spread = {"mean": np.mean(errors), "deviation": np.std(errors, ddof=1)}
+    assert scores["unscaled"]["abs_rel"] == pytest.approx(spread)
+    assert f"{spread['mean']:.3f}±{spread['deviation']:.3f}" in capsys.readouterr().out
+
     before = (tmp_path / "final_0/eval/sweep.json").stat().st_mtime_ns
     summary = sweep(config, variants, 1, tmp_path)
     assert (tmp_path / "final_0/eval/sweep.json").stat().st_mtime_ns == before
     assert list(summary["final"]["scores"]) == ["unscaled", "constant_control", "edges"]
-    assert summary["final"]["scores"]["unscaled"]["abs_rel"]["mean"] < 0.3
+    assert summary["final"]["scores"]["unscaled"]["abs_rel"] == {"mean": errors[0], "deviation": 0}
     assert {path.name for path in tmp_path.glob("*.png")} == {
         "seeds.png",
         "time.png",
         "predictions.png",
     }
-    assert "±" in capsys.readouterr().out
     assert len(settings.get_sweep("supervised_nyu_paper:small")) == 15
 
 

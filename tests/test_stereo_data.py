@@ -76,7 +76,8 @@ def test_each_layout(tmp_path, name, paths, width, stored):
     (pfm if truth.suffix == ".pfm" else save)(truth, values)
     (frame,) = read_all(name, root).values()
     assert (frame["image"].max(), frame["right"].min()) == (10, 20)
-    assert set(frame["disparity"][1:, 6:].ravel()) in ({5.25}, {5.0})
+    too_coarse = words[-1] == "disp1" or "teddyH" in template  # For quarters of a pixel.
+    assert set(frame["disparity"][1:, 6:].ravel()) == {5.0 if too_coarse else 5.25}
     assert np.isnan(frame["disparity"][:, :5]).all()  # These match outside the right view.
     assert np.isnan(frame["disparity"][0, 9]) != (name == "sintel")
     assert not read_all(name, root, "test")

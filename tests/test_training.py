@@ -12,6 +12,7 @@ import pytest
 import depth_motion
 from depth_motion import UserError, methods
 from depth_motion.data import datasets
+from depth_motion.data.readers import raycast
 from depth_motion.io import checkpoints
 from depth_motion.methods.contract import Loss
 from depth_motion.training import clock, echo, starting
@@ -93,9 +94,14 @@ def test_random_draws_do_not_depend_on_the_number_of_devices(tmp_path, toy, monk
 def test_a_folder_of_ten_frames_and_nothing_else_trains(tmp_path):
     for number, frame in enumerate(frames(10)):
         save(tmp_path / f"frames/{number}.jpg", frame)
-    depth_motion.train(tiny({"data.root": tmp_path / "frames"}, "video"), tmp_path / "run")
+    changes = {"data.root": tmp_path / "frames", "train.num_steps": 200, "model.width": 16}
+    changes |= {"model.object_motion": False, "loss.scales": (1,)}  # These compile sooner.
+    depth_motion.train(tiny(changes, "video"), tmp_path / "run")
     assert abs(stored(tmp_path / "run")["params"]["intrinsics"]["corrections"]).max() > 0
-    assert np.isfinite(depth_motion.load(tmp_path / "run").depth(tmp_path / "frames/0.jpg")).all()
+    depth = depth_motion.load(tmp_path / "run").depth(tmp_path / "frames/5.jpg")
+    truth = raycast.render_truth(raycast.random_street(0), 5, helpers.SIZE)[0]
+    depth, truth = np.log(depth[truth > 0]), np.log(truth[truth > 0])
+    assert np.std(depth - truth) < 0.8 * np.std(truth)  # A constant's error is the deviation.
 
 
 def test_mostly_portrait_footage_of_mixed_sizes_gets_a_portrait_network(tmp_path):
