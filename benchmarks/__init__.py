@@ -4,6 +4,7 @@ import argparse
 import math
 import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,10 +14,10 @@ import jax.extend
 from ml_collections import ConfigDict
 
 from depth_motion import methods, runtime, settings
-from depth_motion.cli.arguments import parse_overrides
+from depth_motion.cli import arguments, process
 from depth_motion.inference.loading import from_checkpoint
-from depth_motion.inference.predictor import Predictor
 from depth_motion.methods.contract import Method
+from depth_motion.tasks.predictor import Predictor
 from depth_motion.training.starting import fitted_to_devices, initial_params
 
 
@@ -25,10 +26,11 @@ def parse_with_config(
 ) -> tuple[argparse.Namespace, ConfigDict]:
     """Parses a benchmark's flags, with --config and its overrides as run_train.py takes them."""
     parser.add_argument("--config", default=default)
-    flags, rest = parser.parse_known_args()
-    runtime.quieten_libraries()
+    overrides, own = arguments.split_overrides(sys.argv[1:])
+    flags = parser.parse_args(own)
+    process.set_up()
     runtime.prepare()
-    config = settings.override(settings.get_config(flags.config), parse_overrides(rest))
+    config = settings.override(settings.get_config(flags.config), overrides)
     return flags, fitted_to_devices(config) if fitted else config
 
 

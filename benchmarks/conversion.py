@@ -15,10 +15,11 @@ import jax
 import numpy as np
 
 from benchmarks import parse_with_config, peak_memory, random_predictor, seconds_per_call
-from depth_motion.inference.conversion import Scene
-from depth_motion.inference.outputs import Options, predict_files
-from depth_motion.inference.predictor import Predictor
-from depth_motion.inference.steadying import steadied
+from depth_motion.inference.conversion import Renderer
+from depth_motion.inference.outputs import predict_files
+from depth_motion.inference.temporal_smoothing import smooth_in_time
+from depth_motion.tasks.contract import Options
+from depth_motion.tasks.predictor import Predictor
 from depth_motion.viewing import Viewing
 
 
@@ -26,8 +27,8 @@ def rate_in_memory(model: Predictor, image: np.ndarray) -> float:
     """Frames a second of the network with the rendering."""
 
     def convert() -> list[np.ndarray]:
-        (frame,) = steadied([(image, 0.0, model.nearness(image))])
-        return Scene(frame, Viewing(), model, pad=False).eyes
+        (frame,) = smooth_in_time([(image, 0.0, model.inverse_depth(image))])
+        return Renderer(frame, Viewing(), model, pad=False).eyes
 
     return 1 / seconds_per_call(convert)[1]
 

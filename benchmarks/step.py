@@ -23,8 +23,9 @@ from benchmarks import (
     random_predictor,
     seconds_per_call,
 )
-from depth_motion import heap, methods
-from depth_motion.methods.contract import Batch, Method, compute_dtype
+from depth_motion import methods
+from depth_motion.backbones.layers import compute_dtype
+from depth_motion.methods.contract import Batch, Method
 from depth_motion.training import parallel
 from depth_motion.training.starting import initial_params
 from depth_motion.training.step import fresh_state, split_frozen, train_step
@@ -78,8 +79,7 @@ def report_training(config: ConfigDict) -> None:
     encode_first, encode_seconds = seconds_per_call(lambda: trainer.encode(trainer.batch))
     encoded = jax.block_until_ready(trainer.encoded)
     step_first, _ = seconds_per_call(trainer.update, 0)
-    with heap.holes_filled():
-        _, step_seconds = seconds_per_call(trainer.update, 2.0)
+    _, step_seconds = seconds_per_call(trainer.update, 2.0)
     echo = config.data.echo
     seconds = step_seconds + encode_seconds / echo
     device_count = len(jax.tree.leaves(encoded)[0])
@@ -98,7 +98,7 @@ def report_training(config: ConfigDict) -> None:
 def seconds_a_frame(config: ConfigDict) -> float:
     """The time for one frame that is already on the device, waiting for each result."""
     model = random_predictor(config)
-    frame = {"image": jnp.zeros((1, *model.size, 3), jnp.uint8)}
+    frame: Batch = {"image": jnp.zeros((1, *model.size, 3), jnp.uint8)}
     _, seconds = seconds_per_call(
         lambda: jax.block_until_ready(model.function(model.params, frame)), 0.3
     )

@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks import parse_with_config, peak_memory, random_predictor, seconds_per_call
 from depth_motion import settings
+from depth_motion.geometry import block_matching
 from depth_motion.io import images
-from depth_motion.stereo import classical
 
 
 def main() -> None:
@@ -41,7 +41,7 @@ def main() -> None:
     )
     print(f"first call    {first:.1f} s\npeak memory   {peak_memory():.2f} GiB")
     if not flags.once:
-        peer = classical.create_sgbm(flags.disparities)
+        peer = block_matching.create_sgbm(flags.disparities)
         greys = images.to_grey(left), images.to_grey(right)
         _, peer_seconds = seconds_per_call(lambda: peer.compute(*greys))
         print(f"one pair      {seconds:.3f} s")

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks import count_flops, parse_with_config, random_predictor, seconds_per_call
 from depth_motion import methods
-from depth_motion.models.up_projection import UpProjection
+from depth_motion.methods.supervised_depth.up_projection import UpProjection
 from depth_motion.ops import conv
 
 

@@ -12,15 +12,18 @@ import cv2
 import numpy as np
 
 import depth_motion
-from depth_motion import runtime
+from depth_motion.cli import process
 from depth_motion.data import datasets
 from depth_motion.data.pipeline import Example
 from depth_motion.data.sources import Frame
-from depth_motion.evaluation.depth import draw
-from depth_motion.evaluation.protocols import PROTOCOLS
-from depth_motion.inference.predictor import Predictor, enlarge
 from depth_motion.io import images, pictures
-from depth_motion.metrics import depth, motion
+from depth_motion.tasks.depth import metrics as depth
+from depth_motion.tasks.depth.protocols import PROTOCOLS
+from depth_motion.tasks.depth.scoring import resize_depth
+from depth_motion.tasks.motion import scoring as motion
+from depth_motion.tasks.motion.scoring import draw
+from depth_motion.tasks.predictor import Predictor
+from depth_motion.tasks.processing import resize_map
 
 DRIVE = "2011_09_26_drive_0005_sync"
 # Left, right, top and bottom inside the van, by frame. These boxes are model-labelled.
@@ -45,7 +48,7 @@ def predict(predictor: Predictor) -> dict[int, tuple[Frame, Example]]:
     """The labelled frames with their predictions, by frame number."""
     frames = datasets.open_frames(predictor.config.data, "train", truth="lidar")
     found = {}
-    for run in (run for run in frames.runs if run.shot == DRIVE):
+    for run in (run for run in frames.segments if run.shot == DRIVE):
         for number in BOXES.keys() & range(run.first_number, run.first_number + run.length - 1):
             index = run.start + number - run.first_number
             frame, following = frames[index], frames[index + 1]
@@ -58,12 +61,13 @@ def predict(predictor: Predictor) -> dict[int, tuple[Frame, Example]]:
 def score(frame: Frame, result: Example, box: tuple[int, int, int, int]) -> list[float]:
     """AbsRel on the van's lidar points, and the shares of the box and of the frame that move."""
     truth, inside = frame["depth"], np.s_[box[2] : box[3], box[0] : box[1]]
-    result, valid = enlarge(result, truth.shape), PROTOCOLS["kitti_eigen"].scored_pixels(truth)
-    scaled = result["depth"] * depth.median_scale(result["depth"][valid], truth[valid])
+    predicted = resize_depth(result["depth"], truth.shape)
+    valid = PROTOCOLS["kitti_eigen"].scored_pixels(truth)
+    scaled = predicted * depth.median_scale(predicted[valid], truth[valid])
     points = truth[inside]
     on_van = (points > 0) & (points < 1.2 * np.median(points[points > 0]))  # Not through windows.
     speed = float(np.linalg.norm(result["next_from_current"][:3, 3]))
-    moving = motion.is_moving(result["object_motion"], speed)
+    moving = motion.is_moving(resize_map(result["object_motion"], truth.shape), speed)
     error = depth.depth_errors(scaled[inside][on_van], points[on_van])["abs_rel"]
     return [error, moving[inside].mean(), moving.mean()]
 
@@ -91,13 +95,13 @@ def main() -> None:
     parser.add_argument("workdirs", nargs="+", type=Path)
     parser.add_argument("--output", type=Path, default=Path("van.png"))
     flags = parser.parse_args()
-    runtime.quieten_libraries()
+    process.set_up()
     rows = {}
     for workdir in flags.workdirs:
         found = predict(depth_motion.load(workdir))
         error, van, frame = np.mean([score(*found[n], BOXES[n]) for n in found], 0)
         print(f"{workdir}: van AbsRel {error:.3f}; moving: {van:.0%} of it, {frame:.0%} of all")
-        pictured = [draw(*found[n], has_motion=True, in_metres=False) for n in DRAWN]
+        pictured = [draw(*found[n], metric=False) for n in DRAWN]
         rows[workdir.name] = [
             drawn[title] for drawn in pictured for title in ("depth", "object motion")
         ]

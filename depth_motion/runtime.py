@@ -1,27 +1,23 @@
-"""Process-wide settings of JAX, the allocator and the libraries' logs."""
+"""Process-wide settings of JAX and OpenCV."""
 
 import contextlib
 import glob
 import os
 import re
-import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from absl import logging
+import cv2
+import jax
 
-from depth_motion import heap, threads
+from depth_motion import threads
 
 
 def prepare() -> None:
     """Call before the first JAX computation; later it does no harm, but less good."""
-    heap.keep_freed_memory()
-    import cv2
-    import jax
-
     cv2.setNumThreads(threads.count())
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_home() / "xla"))
@@ -32,18 +28,12 @@ def prepare() -> None:
 
 def _mend_cache(show: Callable[..., None], message: Any, *details: Any, **options: Any) -> None:
     """JAX warns of a cache entry that a full disk cut short, but never writes it again."""
-    import jax
-
-    if not (
-        broken := re.match(
-            r"Error reading persistent compilation cache entry for '(.+?)'", str(message)
-        )
-    ):
+    pattern = r"Error reading persistent compilation cache entry for '(.+?)'"
+    if not (broken := re.match(pattern, str(message))):
         return show(message, *details, **options)
     # The warning names only the program, so its entries for other shapes go too.
-    for path in Path(jax.config.values["jax_compilation_cache_dir"]).glob(
-        f"{glob.escape(broken[1])}-*"
-    ):
+    folder = Path(jax.config.values["jax_compilation_cache_dir"])
+    for path in folder.glob(f"{glob.escape(broken[1])}-*"):
         with contextlib.suppress(OSError):
             path.unlink()
     return None
@@ -52,18 +42,3 @@ def _mend_cache(show: Callable[..., None], message: Any, *details: Any, **option
 def cache_home() -> Path:
     """This host's folder for what can be made again."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "depth_motion"
-
-
-def quieten_libraries() -> None:
-    """Drops the reports that libraries make of a failure that we report ourselves."""
-    # Orbax logs a failed save from each of its threads, before raising what we then report.
-    logging.get_absl_logger().addFilter(
-        lambda record: "orbax" not in record.pathname or record.levelname != "ERROR"
-    )
-    sys.unraisablehook = partial(_report_unless_late, sys.unraisablehook)
-
-
-def _report_unless_late(report: Callable[[Any], Any], failure: Any) -> None:
-    """Once one array of a checkpoint fails, each of the others finds nobody waiting for it."""
-    if str(failure.exc_value) != "Event loop is closed":
-        report(failure)

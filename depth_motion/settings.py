@@ -9,17 +9,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from absl import flags
 from ml_collections import ConfigDict
+from ml_collections.config_flags.tuple_parser import TupleParser
 
 from depth_motion.errors import UserError, explaining, one_of
 from depth_motion.sizes import SIZES
 
 DATA_FOLDERS = ("splits_dir", "truth_root", "masks_root")  # Beside `data.root`.
 INPUT_PATHS = ("init_from", "eval.depth_workdir", *(f"data.{k}" for k in ("root", *DATA_FOLDERS)))
+PATHS = (*INPUT_PATHS, "data.cache_dir")
 WEIGHTS_SUFFIX = ".safetensors"  # Weights without it are a name on the hub.
 
 _PACKAGED = Path(__file__).parent / "configs"
 _LENGTHS = ("train.num_steps", "train.minutes", "train.epochs")
+_ANGLES = ("pitch", "roll", "yaw")  # Only these may be negative.
 _POSITIVE = (
     "data.height", "data.width", "data.frame_gap", "data.echo", "data.echo_pool",
     "train.batch_size", "train.learning_rate", "eval.batch_size", "train.accumulate",
@@ -96,7 +100,7 @@ def check(config: ConfigDict) -> None:
             raise UserError(f"config.{key} must be finite; it is {value}.")
         if key in _POSITIVE and value <= 0:
             raise UserError(f"config.{key} must be above 0; it is {value}.")
-        if isinstance(value, int | float) and value < 0 and key != "loss.camera_pitch":
+        if isinstance(value, int | float) and value < 0 and not key.endswith(_ANGLES):
             raise UserError(f"config.{key} cannot be negative; it is {value}.")
     if config.data.get("max_zoom", 1) < 1:
         raise UserError(f"config.data.max_zoom must be at least 1; it is {config.data.max_zoom}.")
@@ -138,12 +142,10 @@ def _parse(key: str, text: str, old: Any) -> Any:
         if old is None:  # Stands for a number or a truth value that is taken from elsewhere.
             value = json.loads(text.lower())
             return {bool: value, int: value, float: value}[type(value)]
-        if isinstance(old, bool):
-            return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
         if isinstance(old, tuple):
-            kind = type(old[0]) if old else json.loads
-            return tuple(kind(part) for part in text.strip("()[], ").split(",") if part)
-        return type(old)(text)
-    except (KeyError, ValueError):
+            parts = TupleParser().parse(text) if text.strip() else ()
+            return tuple(_parse(key, str(part), old[0] if old else None) for part in parts)
+        return flags.BooleanParser().parse(text) if isinstance(old, bool) else type(old)(text)
+    except (KeyError, ValueError, UserError):
         example = "1" if old is None else json.dumps(old)
         raise UserError(f"config.{key} takes a value like {example}, not {text!r}.") from None

@@ -8,8 +8,10 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 
 import depth_motion
 from depth_motion import runtime
+from depth_motion.cli import process
 from tests.helpers import tiny
 
+process.set_up()
 runtime.prepare()
 
 

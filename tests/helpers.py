@@ -13,9 +13,11 @@ from PIL import Image
 
 from depth_motion import get_config, settings
 from depth_motion.data.readers import raycast
+from depth_motion.tasks import TASKS
 
 REPOSITORY = Path(__file__).parents[1]
-STORED = REPOSITORY / "tests/data/workdirs"
+FIXTURES = REPOSITORY / "tests/fixtures"
+STORED = FIXTURES / "workdirs"
 SIZE = (64, 192)
 TINY = {
     "data.height": 32,
@@ -169,3 +171,8 @@ def write_triplets(root, starts, suffix=".png", camera="100,0,96,0,100,32,0,0,1"
         mask[10:20, 10:20] = 3
         save(root / f"drive/{start}-fseg.png", mask)
     save(root / "train.txt", "".join(f"drive {start}\n" for start in starts))
+
+
+def predictor_of(config, step, task, units, params, function, **others):
+    """A predictor around any function."""
+    return TASKS[task].predictor(config, step, task, units, params, function, None, **others)

@@ -1,6 +1,6 @@
 """Tiny models whose every weight is seeded noise, so that no layer of zeros hides another.
 
-tests/data/recorded/ holds what release 0.3.0 made of them. Record a case anew only when its
+tests/fixtures/recorded/ holds what release 0.3.0 made of them. Record a case anew only when its
 behaviour is meant to change: python -m tests.noisy NAME
 """
 
@@ -20,9 +20,9 @@ from depth_motion import methods
 from depth_motion.data.readers import raycast
 from depth_motion.io import checkpoints
 from depth_motion.methods.contract import BATCH_AXIS, STATISTICS
-from tests.helpers import TINY, configure, frames, stereo_pair
+from tests.helpers import FIXTURES, TINY, configure, frames, stereo_pair
 
-RECORDED = Path(__file__).parent / "data/recorded"
+RECORDED = FIXTURES / "recorded"
 ODD_SIZE, CAMERA = (53, 101), (58, 60, 50, 26)
 
 _SIZE = {"data.height": 64, "data.width": 128}

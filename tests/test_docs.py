@@ -23,9 +23,8 @@ def commands():
 @pytest.mark.parametrize("words", list(commands()))
 def test_a_documented_command_has_real_flags_and_settings(words, monkeypatch):
     monkeypatch.chdir(REPOSITORY)
-    own, rest = arguments.split(words)
+    overrides, own = arguments.split_overrides(words)
     flags = vars(cli.build_parser().parse_args(own))
-    overrides = arguments.parse_overrides(rest)
     # A workdir has its config's name unless the command gives both.
     name = flags.get("config") or flags.get("fit") or (flags.get("workdir") or "").split("/")[-1]
     settings.check(settings.override(settings.get_config(name or "stereo_baseline"), overrides))

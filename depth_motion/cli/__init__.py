@@ -6,9 +6,11 @@ import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from depth_motion.cli import absl_flags, arguments, evaluate, export, predict, select, sweep, train
+from absl.flags import argparse_flags
+
+from depth_motion import settings
+from depth_motion.cli import arguments, evaluate, export, predict, process, select, sweep, train
 from depth_motion.errors import UserError
 
 _COMMANDS = {
@@ -19,7 +21,6 @@ _COMMANDS = {
     "sweep": sweep,
     "export": export,
 }
-_OVERRIDES = "Any config value can be set as --config.KEY=VALUE, such as --config.data.root=DIR."
 
 
 def main(words: Sequence[str] | None = None) -> None:
@@ -27,14 +28,13 @@ def main(words: Sequence[str] | None = None) -> None:
     started = argparse.Namespace(started=time.monotonic())
     try:
         # Overrides come out first, so that one's value is not taken for another kind of argument.
-        own, rest = arguments.split(absl_flags.parse(sys.argv[1:] if words is None else words))
+        others = arguments.apply_absl_flags(sys.argv[1:] if words is None else words)
+        overrides, own = arguments.split_overrides(others)
         flags, unknown = build_parser().parse_known_args(own, started)
-
-        from depth_motion import runtime, settings
-
-        overrides = arguments.parse_overrides(unknown + rest)
+        if unknown:
+            raise UserError(f"Unknown argument {unknown[0].partition('=')[0]}. See --help.")
         arguments.require_paths(*map(overrides.get, settings.INPUT_PATHS))
-        runtime.quieten_libraries()
+        process.set_up()
         with _unwinding_on_sigterm():
             flags.run(flags, overrides)
     except (UserError, OSError) as error:
@@ -56,8 +56,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 def build_parser() -> argparse.ArgumentParser:
     """Every command with its own flags."""
     about = "Learn depth and 3D motion from images."
-    parser = argparse.ArgumentParser("depth-motion", description=about)
-    _add_helpfull(parser)
+    parser = argparse_flags.ArgumentParser(prog="depth-motion", description=about)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         about = module.__doc__ or ""
@@ -65,19 +64,9 @@ def build_parser() -> argparse.ArgumentParser:
             name,
             help=about,
             description=about,
-            epilog=f"{_OVERRIDES} {absl_flags.HELP}",
+            epilog=arguments.HELP,
             allow_abbrev=False,
         )
-        _add_helpfull(command)
         module.add_flags(command)
         command.set_defaults(run=module.run)
     return parser
-
-
-def _add_helpfull(parser: argparse.ArgumentParser) -> None:
-    class FullHelp(argparse.Action):
-        def __call__(self, *_: Any, **__: Any) -> None:
-            print(parser.format_help(), absl_flags.full_help())
-            parser.exit()
-
-    parser.add_argument("--helpfull", nargs=0, action=FullHelp, help="show absl's flags as well")

@@ -1,33 +1,28 @@
-"""What the commands share: config overrides, and paths that are checked before JAX is imported."""
+"""What the commands share: absl's flags, config overrides, and paths that are checked early."""
 
+import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from depth_motion.errors import NO_CHECKPOINT, UserError
+from absl import flags, logging
+
+from depth_motion.errors import NO_CHECKPOINT, UserError, explaining
 
 _PREFIX = "--config."
+HELP = (
+    "Any config value can be set as --config.KEY=VALUE, such as --config.data.root=DIR. "
+    "absl's flags work too: --flagfile=FILE, --logtostderr, --alsologtostderr, --log_dir, "
+    "--verbosity and JAX's, such as --jax_debug_nans. --helpfull lists them."
+)
 
 
-def split(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The command's own words, and those of the overrides."""
-    own, overrides = list[str](), list[str]()
-    for before, word in zip(["", *words], words, strict=False):
-        is_value = before.startswith(_PREFIX) and "=" not in before and not word.startswith("--")
-        (overrides if is_value or word.startswith(_PREFIX) else own).append(word)
-    return own, overrides
-
-
-def parse_overrides(words: list[str]) -> dict[str, str]:
-    """Reads `--config.KEY=VALUE`, `--config.KEY VALUE`, and a bare `--config.KEY` as true."""
-    overrides = {}
-    while words:
-        flag, equals, value = words.pop(0).partition("=")
-        if not flag.startswith(_PREFIX):
-            raise UserError(f"Unknown argument {flag}. See --help.")
-        if not equals:
-            value = words.pop(0) if words and not words[0].startswith("--") else "true"
-        overrides[flag.removeprefix(_PREFIX)] = value
-    return overrides
+def split_overrides(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Takes out `--config.KEY=VALUE`, `--config.KEY VALUE`, and a bare `--config.KEY` as true."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in dict.fromkeys(w.partition("=")[0] for w in words if w.startswith(_PREFIX)):
+        parser.add_argument(flag, dest=flag.removeprefix(_PREFIX), nargs="?", const="true")
+    overrides, others = parser.parse_known_args(words)
+    return vars(overrides), others
 
 
 def require_paths(*paths: str | Path | None) -> None:
@@ -51,3 +46,27 @@ def is_untrained(workdir: str | Path) -> bool:
 def _is_absent(path: str | Path) -> bool:
     """A bucket is slow to ask, and is left to whatever reads it."""
     return "://" not in str(path) and not Path(path).expanduser().exists()
+
+
+def apply_absl_flags(words: Sequence[str]) -> list[str]:
+    """Reads any flag files and applies absl's flags. Returns the other words."""
+    try:
+        words = flags.FLAGS.read_flags_from_files(list(words))
+        # Defining JAX's flags imports it, which --help and a mistyped path should not wait for.
+        names = [word.lstrip("-") for word in words if word.startswith("-")]
+        wants_jax = any(name.startswith(("jax", "nojax", "helpfull")) for name in names)
+        if wants_jax:
+            import jax
+
+            if not jax.config.use_absl:
+                jax.config.config_with_absl()
+        _, *others = flags.FLAGS(["depth-motion", *words], known_only=True)
+    except (flags.Error, UnicodeError) as error:
+        raise UserError(str(error).removeprefix("ERROR:: ")) from error
+    if wants_jax:
+        with explaining("A flag of JAX's is refused: {cause}"):
+            jax.config.complete_absl_config(flags)
+    logging.use_absl_handler()
+    if flags.FLAGS["log_dir"].value:
+        logging.get_absl_handler().use_absl_log_file("depth_motion")
+    return others

@@ -2,12 +2,12 @@
 
 import argparse
 
+from depth_motion import settings
 from depth_motion.cli import arguments
 from depth_motion.errors import UserError
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Declares this command's flags."""
     add = parser.add_argument
     add("--workdir", help="a training run's folder")
     add("--config", help="instead, a baseline such as stereo_baseline:ncc")
@@ -15,13 +15,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
-    """Runs the command."""
     if not (flags.workdir or flags.config) or (flags.config and flags.follow):
         raise UserError("Give the --workdir of a training run, or the --config of a baseline.")
     if not (flags.config or flags.follow):
         arguments.require_trained(flags.workdir)
-    from depth_motion import settings
-
     config = settings.get_config(flags.config) if flags.config else None
     if flags.follow:
         from depth_motion.evaluation.following import follow

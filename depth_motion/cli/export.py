@@ -9,7 +9,6 @@ from depth_motion.errors import UserError
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Declares this command's flags."""
     add = parser.add_argument
     add("--workdir", required=True, help="a training run's folder")
     add("--output", type=Path, required=True, help="the folder to write to")
@@ -17,7 +16,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
-    """Runs the command."""
     sides = re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", flags.size or "")
     if flags.size and not sides:
         raise UserError(f"--size takes a value like 1242x375, not {flags.size!r}.")
@@ -25,8 +23,5 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     from depth_motion.inference.export import export
     from depth_motion.inference.loading import load
 
-    predictor = load(flags.workdir, overrides)
-    if not sides and predictor.task == "disparity":
-        raise UserError("A matcher has no size of its own. Give --size, such as 1242x375.")
-    size = (int(sides[2]), int(sides[1])) if sides else predictor.size
-    print("Wrote", *export(predictor, flags.output, size))
+    size = (int(sides[2]), int(sides[1])) if sides else None
+    print("Wrote", *export(load(flags.workdir, overrides), flags.output, size))

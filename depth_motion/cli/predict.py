@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
+from depth_motion import settings
 from depth_motion.cli import arguments
 from depth_motion.viewing import Viewing
 
@@ -14,7 +15,6 @@ lenticular"""
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Declares this command's flags."""
     model = parser.add_mutually_exclusive_group(required=True).add_argument
     model("--workdir", help="a training run's folder")
     model("--config", help="instead, a baseline such as stereo_baseline:sgbm")
@@ -45,23 +45,21 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
-    """Runs the command."""
     viewing = Viewing(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(Viewing)})
     arguments.require_paths(flags.input, flags.right, flags.depth)
     arguments.require_trained(flags.workdir)
     arguments.require_paths(*(x for x in (flags.calibration, flags.intrinsics) if "," not in x))
 
-    from depth_motion import runtime, settings
+    from depth_motion import runtime
     from depth_motion.inference.loading import load
-    from depth_motion.inference.outputs import Options, predict_files
+    from depth_motion.inference.outputs import predict_files
+    from depth_motion.tasks.contract import Options
 
     formats = flags.formats.replace(",", " ").split()
-    cameras = flags.calibration, flags.intrinsics
-    options = Options(
-        formats, flags.sequence, flags.right, *cameras, flags.depth, viewing, flags.packing
-    )
+    given: dict = vars(flags) | {"formats": formats, "viewing": viewing}
+    options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
     runtime.prepare()
     source = settings.get_config(flags.config) if flags.config else flags.workdir
     predictor = load(source, overrides) if source else None
-    written = predict_files(predictor, flags.input, flags.output, flags.frames, options)
+    written = predict_files(predictor, flags.input, flags.output, options)
     print(f"Wrote {', '.join(written)} to {flags.output}")

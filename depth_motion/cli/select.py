@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
+from depth_motion import settings
 from depth_motion.cli import arguments
 from depth_motion.errors import UserError
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Declares this command's flags."""
     add = parser.add_argument
     candidate = "such as kitti2015=DIR, or a plain folder of pictures or videos"
     add("candidates", nargs="+", metavar="[LAYOUT=]FOLDER", help=candidate)
@@ -21,23 +21,20 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
-    """Runs the command."""
     sets = {text: _dataset(text) for text in flags.candidates}
     target = _dataset(flags.input) if flags.input else None
     arguments.require_paths(flags.weights)
 
-    from depth_motion import settings
-
     if target:
         for key in overrides.keys() - {"seed", "data.held_out"}:
             raise UserError(f"Ranking takes only config.seed and config.data.held_out, not {key}.")
-        from depth_motion.experiments.ranking import rank
+        from depth_motion.tools.training_sets import rank
 
         base = settings.override(settings.get_config("stereo_baseline"), overrides)
         rank(base, target, sets, flags.weights, flags.output, flags.all_measures)
     else:
         config = settings.override(settings.get_config(flags.fit), overrides)
-        from depth_motion.experiments.weight_fitting import fit
+        from depth_motion.tools.weight_fitting import fit
 
         fit(config, sets, flags.output or Path("runs/selection"))
 

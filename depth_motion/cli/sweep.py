@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
+from depth_motion import settings
 from depth_motion.errors import UserError, choose
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Declares this command's flags."""
     add = parser.add_argument
     add("--config", required=True, help="a config file, or a name such as kitti")
     add("--workdir", type=Path, help="where the runs are kept (default: runs/CONFIG_sweep)")
@@ -16,16 +16,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
-    """Runs the command."""
     if flags.seeds < 1:
         raise UserError("--seeds must be at least 1.")
-    from depth_motion import settings
-
     config = settings.override(settings.get_config(flags.config), overrides)
     variants = settings.get_sweep(flags.config)
     if flags.only:
         variants = {name: choose(variants, name, "get_sweep") for name in flags.only.split(",")}
-    from depth_motion.experiments.sweep import sweep
+    from depth_motion.tools.sweep import sweep
 
     folder = flags.workdir or Path(f"{settings.default_workdir(flags.config)}_sweep")
     sweep(config, variants, flags.seeds, folder)

@@ -2,11 +2,11 @@
 
 import argparse
 
+from depth_motion import settings
 from depth_motion.cli import arguments
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Declares this command's flags."""
     parser.add_argument("--config", required=True, help="a config file, or a name such as kitti")
     parser.add_argument("--workdir", help="where the run is kept (default: runs/CONFIG)")
     parser.add_argument("--intrinsics", help="of your own footage: a file, or FX,FY,CX,CY")
@@ -18,9 +18,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
-    """Runs the command."""
-    from depth_motion import settings
-
     overrides |= {"data.intrinsics": flags.intrinsics} if flags.intrinsics else {}
     config = settings.override(settings.get_config(flags.config), overrides)
     workdir = flags.workdir or settings.default_workdir(flags.config)

@@ -71,9 +71,9 @@ class _Builder(tfds.core.GeneratorBasedBuilder):
                 buckets.move(shard, files.location(path))
             lengths, size = journal.shard_lengths, journal.num_bytes
             splits.append(tfds.core.SplitInfo(split, lengths, size, template))
-            runs = list(map(dataclasses.asdict, journal.runs))
+            segments = list(map(dataclasses.asdict, journal.segments))
             self.info.metadata[split] = {
-                "runs": runs,
+                "runs": segments,
                 "videos": list(journal.videos),
                 "skipped": list(journal.skipped.values()),
                 "content": journal.content,

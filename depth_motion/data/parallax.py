@@ -29,21 +29,23 @@ _FOCALS = np.geomspace(0.3, 3, 60)  # In units of the longer side.
 def with_parallax(frames: Frames) -> Frames:
     """Leaves out, and names, each video whose camera only stands or turns. It refuses if all do."""
     windows = collections.defaultdict[int, list[range]](list)
-    for run in frames.runs:
-        end = run.start + run.length
-        starts = range(run.start, end - 1, _WINDOW_FRAMES - 1)
-        windows[run.video] += [range(start, min(start + _WINDOW_FRAMES, end)) for start in starts]
+    for segment in frames.segments:
+        end = segment.start + segment.length
+        starts = range(segment.start, end - 1, _WINDOW_FRAMES - 1)
+        windows[segment.video] += [
+            range(start, min(start + _WINDOW_FRAMES, end)) for start in starts
+        ]
     faults = {video: fault for video, own in windows.items() if (fault := _fault(frames, own))}
     causes = progress.some([f"in {frames.videos[video]} {own}" for video, own in faults.items()])
-    kept = [run for run in frames.runs if run.video not in faults]
-    if faults and not any(run.length > 1 for run in kept):
+    kept = [segment for segment in frames.segments if segment.video not in faults]
+    if faults and not any(segment.length > 1 for segment in kept):
         raise UserError(
             f"The footage has no parallax: {causes}. Depth is learned from a camera that travels. "
             "To train on it regardless, pass --config.data.needs_parallax=False."
         )
     if faults:
         progress.notice(f"Leaving out footage with no parallax: {causes}.")
-    return dataclasses.replace(frames, runs=kept)
+    return dataclasses.replace(frames, segments=kept)
 
 
 def _fault(frames: Frames, windows: list[range]) -> str:

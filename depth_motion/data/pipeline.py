@@ -39,10 +39,8 @@ def batches(
 
     epochs = 2**60 // len(examples)  # Without a count, the length of batches of one overflows.
     dataset = grain.MapDataset.range(len(examples)).seed(seed)
-    dataset = (dataset if getattr(examples, "in_order", False) else dataset.shuffle()).repeat(
-        epochs
-    )
-    part, parts = share
-    dataset = dataset.random_map(examples).batch(batch_size // parts)[start * parts + part :: parts]
+    dataset = dataset if getattr(examples, "in_order", False) else dataset.shuffle()
+    (part, parts), dataset = share, dataset.repeat(epochs).random_map(examples)
+    dataset = dataset.batch(batch_size // parts)[start * parts + part :: parts]
     threads = count(most=8 * jax.local_device_count()) if threads is None else threads
     return iter(dataset.to_iter_dataset(grain.ReadOptions(threads, 2 * threads)))

@@ -12,8 +12,8 @@ from pathlib import Path
 from array_record.python.array_record_module import ArrayRecordWriter
 
 from depth_motion import progress
-from depth_motion.data import features, runs, transforms
-from depth_motion.data.runs import Run
+from depth_motion.data import features, segments, transforms
+from depth_motion.data.segments import Segment
 from depth_motion.data.sources import Frame, Identity, Request, Shot, Source
 from depth_motion.errors import Unreadable, UserError, explaining
 from depth_motion.io import files
@@ -32,7 +32,7 @@ class Journal:
     content: str
     shard_lengths: list[int] = dataclasses.field(default_factory=list)
     num_bytes: int = 0
-    runs: list[Run] = dataclasses.field(default_factory=list)
+    segments: list[Segment] = dataclasses.field(default_factory=list)
     videos: dict[str, int] = dataclasses.field(default_factory=dict)
     position: int = -1  # Of the last stored frame, among all that the source reads.
     usual_change: float = 0.0  # The cut detector's state at that frame.
@@ -56,12 +56,12 @@ def write_shards(
             _add_shard(journal, folder, itertools.chain([first], records))
     if len(journal.skipped) > sum(journal.shard_lengths):  # That is no stray bad file.
         raise UserError(next(iter(journal.skipped.values())))
-    if not journal.runs and request.truth:
+    if not journal.segments and request.truth:
         raise UserError(
             f"No {request.split} frame in {request.root} has {request.truth} truth. "
             "docs/data.md says where that is read from."
         )
-    if not journal.runs:
+    if not journal.segments:
         raise UserError(f"{request.root} has no usable {request.split} frames. {source.help}")
     return journal
 
@@ -72,7 +72,7 @@ def _resumed(folder: Path, identity: Identity) -> Journal:
         journal = Journal(**files.read_json(folder / _JOURNAL))
         is_same = (journal.fingerprint, journal.content) == identity
         if is_same and all(map(Path.exists, journal.shards(folder))):
-            return dataclasses.replace(journal, runs=runs.from_json(journal.runs))
+            return dataclasses.replace(journal, segments=segments.from_json(journal.segments))
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     return Journal(*identity)
@@ -111,17 +111,19 @@ def _records(
     drop_still, count = source.is_video and not request.truth, sum(journal.shard_lengths)
     for shot, own in itertools.groupby(frames, itemgetter("shot")):
         video = journal.videos.setdefault(shot.video or shot.name, len(journal.videos))
-        cuts, min_shift = runs.CutDetector(), request.options.get("min_shift", 0)
+        cuts, min_shift = segments.CutDetector(), request.options.get("min_shift", 0)
         sound = _noting_faults(own, journal.skipped)
-        marked = runs.mark_runs(sound, drop_still, cuts if source.unedited else None, min_shift)
+        marked = segments.mark_segments(
+            sound, drop_still, cuts if source.unedited else None, min_shift
+        )
         for frame, starts in marked:
             if frame["position"] == journal.position:
                 cuts.usual_change = journal.usual_change
                 continue
             if starts:
-                run = Run(shot.name, video, count, frame["number"], 0, shot.stereo_partner)
-                journal.runs.append(run)
-            journal.runs[-1].add(frame)
+                segment = Segment(shot.name, video, count, frame["number"], 0, shot.stereo_partner)
+                journal.segments.append(segment)
+            journal.segments[-1].add(frame)
             journal.position, journal.usual_change = frame["position"], cuts.usual_change
             count += 1
             yield frame["record"]
@@ -149,6 +151,6 @@ def _read(request: Request, names: Collection[str], shot: Shot, read: Callable[[
         if frame[key].shape[:2] != size:
             raise UserError(f"The {key} of {name} has another size.")
     truth = {"depth": frame.pop("depth")} if request.truth and "depth" in frame else {}
-    frame = transforms.apply_view(frame, transforms.View(request.size or size))
+    frame = transforms.crop_and_resize(frame, transforms.Crop(request.size or size))
     frame |= {**truth, "source_size": size}
     return frame | {"shot": shot, "record": features.encode(frame, shot.name, names)}

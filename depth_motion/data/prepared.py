@@ -8,11 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from absl import logging
-
 from depth_motion import progress
-from depth_motion.data import runs
-from depth_motion.data.runs import Run
+from depth_motion.data.segments import Segment, from_json
 from depth_motion.data.sources import Frame, Request, Source
 from depth_motion.errors import UserError, explaining
 from depth_motion.io import buckets, files
@@ -26,15 +23,17 @@ class Frames:
 
     records: Any  # A sequence of stored frames.
     decode: Callable[[Any], Frame]
-    runs: list[Run]
+    segments: list[Segment]
     videos: list[str]
     folder: str
     content: str = ""  # A digest of what its source's files hold.
 
     @classmethod
     def of(cls, frames: list[Frame]) -> "Frames":
-        """One run of frames that are in memory, and its own stereo partner."""
-        return cls(frames, dict, [Run("memory", 0, 0, 0, len(frames), "memory")], ["memory"], "")
+        """One segment of frames that are in memory, and its own stereo partner."""
+        return cls(
+            frames, dict, [Segment("memory", 0, 0, 0, len(frames), "memory")], ["memory"], ""
+        )
 
     def __getitem__(self, index: int) -> Frame:
         with _naming_damage(self.folder):
@@ -42,8 +41,10 @@ class Frames:
 
     def by_shot(self) -> Iterator[tuple[str, Frame]]:
         """Every frame in order, with the name of its shot."""
-        for run in self.runs:
-            yield from ((run.shot, self[run.start + offset]) for offset in range(run.length))
+        for segment in self.segments:
+            yield from (
+                (segment.shot, self[segment.start + offset]) for offset in range(segment.length)
+            )
 
     def spread(self, count: int) -> list[Frame]:
         """Up to `count` frames, evenly spaced."""
@@ -78,8 +79,8 @@ def open_or_prepare(
 
     buckets.forget_listings(shared)
     if folder != shared or not complete(folder):  # Otherwise the cache may well be read-only.
-        # Runs that start together on the same data wait for one of them to prepare it.
-        with _naming_disk(local_dir), files.locked(local_dir / f".locks/{name}"), _quiet():
+        # Jobs that start together on the same data wait for one of them to prepare it.
+        with _naming_disk(local_dir), files.locked(local_dir / f".locks/{name}"):
             if not (complete(folder) or complete(shared)):
                 shutil.rmtree(folder / next(iter(decoders)), ignore_errors=True)
                 DepthMotionFrames(source, request, name, local_dir).download_and_prepare()
@@ -87,13 +88,13 @@ def open_or_prepare(
                 if (held := complete(origin)) and not complete(target):
                     buckets.copy_folder(origin / held[0], target / held[0], last=_COMPLETE)
 
-    with _naming_damage(str(folder)), _quiet():
+    with _naming_damage(str(folder)):
         version, index = complete(folder) or ("", {})
         raw = tfds.decode.DeserializeMethod.RAW_BYTES
         stored = tfds.builder_from_directory(folder / version)
         records, found = (
             stored.as_data_source(SPLIT, deserialize_method=raw),
-            runs.from_json(index["runs"]),
+            from_json(index["runs"]),
         )
     if skipped := index.get("skipped"):
         progress.notice(f"Leaving out {len(skipped)} bad frames: {progress.some(skipped)}")
@@ -116,14 +117,3 @@ def _naming_damage(folder: str) -> contextlib.AbstractContextManager[None]:
         f"The prepared data in {folder} is damaged ({{cause}}). Remove that folder, and it is "
         "prepared again."
     )
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """tfds announces downloads that do not happen, and warns of every new dataset."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR if verbosity == logging.WARNING else verbosity)
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)

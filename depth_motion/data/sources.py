@@ -17,7 +17,7 @@ from depth_motion.errors import UserError
 from depth_motion.io import files, images
 
 # One frame, at its source's size. docs/data.md describes the fields. "image" and "number" are
-# always there; a jump in the numbers ends a run of consecutive frames.
+# always there; a jump in the numbers ends a segment of consecutive frames.
 Frame = dict[str, Any]
 
 SNIPPET = 5  # Frames over which a trajectory is scored, starting at each scored frame.

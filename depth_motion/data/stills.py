@@ -54,14 +54,13 @@ class Stills:
         if spec.corner:  # A zoom keeps the window's centre.
             corner = spec.corner + (size - window) // 2
         flip = spec.flip and rng.random() < 0.5
-        frame = transforms.apply_view(frame, transforms.View(size, (*corner, *window), flip))
+        frame = transforms.crop_and_resize(frame, transforms.Crop(size, (*corner, *window), flip))
         if "depth" in frame:
             frame["depth"] = np.float32(frame["depth"] / zoom)
         if spec.colour_jitter:
-            factors = rng.uniform(1 - spec.colour_jitter, 1 + spec.colour_jitter, 3)
             views = [key for key in ("image", "right") if key in frame]
-            together = transforms.jitter(np.vstack([frame[key] for key in views]), *factors)
-            frame |= zip(views, np.split(together, len(views)), strict=True)
+            changed = transforms.colour_jitter([frame[k] for k in views], rng, spec.colour_jitter)
+            frame |= zip(views, changed, strict=True)
         return frame
 
 

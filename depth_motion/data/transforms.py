@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Shaped, UInt8
+from jaxtyping import Shaped
 
 from depth_motion.data.sources import Frame
 from depth_motion.geometry import cameras
@@ -12,7 +12,7 @@ from depth_motion.io.images import Rgb
 from depth_motion.ops.resize import Size
 
 
-class View(NamedTuple):
+class Crop(NamedTuple):
     """A window of a frame, resized to `size` and perhaps mirrored."""
 
     size: Size
@@ -20,47 +20,47 @@ class View(NamedTuple):
     flip: bool = False
 
 
-def apply_view(frame: Frame, view: View) -> Frame:
+def crop_and_resize(frame: Frame, crop: Crop) -> Frame:
     """Transforms whichever images, maps and calibration the frame has."""
-    top, left, height, width = view.window or (0, 0, *frame["image"].shape[:2])
+    top, left, height, width = crop.window or (0, 0, *frame["image"].shape[:2])
 
     def transform(values: np.ndarray) -> np.ndarray:
         window = values[top : top + height, left : left + width]
         # Interpolating sparse depth would invent surfaces between the points and the holes.
-        window = resize_image(window, view.size) if values.ndim == 3 else nearest(window, view.size)
-        return _mirror(window) if view.flip else window
+        window = resize_image(window, crop.size) if values.ndim == 3 else nearest(window, crop.size)
+        return _mirror(window) if crop.flip else window
 
     maps = frame.keys() & {"image", "right", "mask", "depth", "disparity"}
     result = frame | {key: transform(frame[key]) for key in maps}
     if "other_rights" in frame:
         result["other_rights"] = [transform(image) for image in frame["other_rights"]]
     if "disparity" in frame:
-        result["disparity"] = result["disparity"] * (view.size[1] / width)
-    if "right" in frame and view.flip:  # In a mirror, the right camera is on the left.
+        result["disparity"] = result["disparity"] * (crop.size[1] / width)
+    if "right" in frame and crop.flip:  # In a mirror, the right camera is on the left.
         result["image"], result["right"] = result["right"], result["image"]
         result.pop("disparity", None)  # It belongs to what is now the right view.
     if "intrinsics" in frame:
         intrinsics = frame["intrinsics"] - np.array([0, 0, left, top], np.float32)
-        intrinsics = cameras.resize_intrinsics(intrinsics, (height, width), view.size)
-        flipped = cameras.flip_intrinsics(intrinsics, view.size[1])
-        result["intrinsics"] = flipped if view.flip else intrinsics
-    if "baseline" in frame and view.flip:
+        intrinsics = cameras.resize_intrinsics(intrinsics, (height, width), crop.size)
+        flipped = cameras.flip_intrinsics(intrinsics, crop.size[1])
+        result["intrinsics"] = flipped if crop.flip else intrinsics
+    if "baseline" in frame and crop.flip:
         result["baseline"] = -frame["baseline"]
     return result
 
 
-def random_view(rng: np.random.Generator, source: Size, size: Size, flip: bool) -> View:
+def random_crop(rng: np.random.Generator, source: Size, size: Size, flip: bool) -> Crop:
     """A window whose sides are uniform between `size` and `source`, mirrored half the time."""
     height, width = rng.integers(size, source, endpoint=True).tolist()
     top, left = rng.integers((source[0] - height + 1, source[1] - width + 1)).tolist()
-    return View(size, (top, left, height, width), flip and rng.random() < 0.5)
+    return Crop(size, (top, left, height, width), flip and rng.random() < 0.5)
 
 
-def random_tone_curve(rng: np.random.Generator, strength: float) -> UInt8[np.ndarray, "256 1 3"]:
-    """A change of exposure and colour for `cv2.LUT`. It is monotonic and never clips."""
-    gamma = np.exp(strength * (rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, 3)))
-    gain = 1 - strength * rng.uniform(0, 0.5)
-    return np.rint(255 * gain * np.linspace(0, 1, 256)[:, None, None] ** gamma).astype(np.uint8)
+def guess_stored_intrinsics(frame: Frame) -> np.ndarray:
+    """The guess for the frame's source, resized as the frame was."""
+    height, width = frame["source_size"].astype(int)
+    guess = cameras.guess_intrinsics((height, width))
+    return cameras.resize_intrinsics(guess, (height, width), frame["image"].shape[:2])
 
 
 def rotate(frame: Frame, degrees: float) -> Frame:
@@ -72,12 +72,13 @@ def rotate(frame: Frame, degrees: float) -> Frame:
     return {key: cv2.warpAffine(frame[key], matrix, size, flags=m) for key, m in methods.items()}
 
 
-def jitter(image: Rgb, brightness: float, contrast: float, saturation: float) -> Rgb:
-    """Scales each by its factor."""
-    luma = np.array([0.299, 0.587, 0.114])
+def colour_jitter(images: list[Rgb], rng: np.random.Generator, strength: float) -> list[Rgb]:
+    """Scales brightness, contrast and saturation by up to 1 ± `strength`, alike in all images."""
+    brightness, contrast, saturation = rng.uniform(1 - strength, 1 + strength, 3)
+    luma, joined = np.array([0.299, 0.587, 0.114]), np.vstack(images)
     matrix = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * luma)
-    offset = brightness * (1 - contrast) * (luma @ cv2.mean(image)[:3])
-    return cv2.transform(image, np.column_stack([matrix, np.full(3, offset)]))
+    offset = brightness * (1 - contrast) * (luma @ cv2.mean(joined)[:3])
+    return np.split(cv2.transform(joined, np.column_stack([matrix, [offset] * 3])), len(images))
 
 
 def resize_image(image: Rgb, size: Size) -> Rgb:
@@ -90,11 +91,6 @@ def resize_image(image: Rgb, size: Size) -> Rgb:
         image = resize_image(image, (min(image.shape[0], size[0]), min(image.shape[1], size[1])))
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     return cv2.resize(image, size[::-1], interpolation=method)
-
-
-def resize_depth(depth: Float[np.ndarray, "h w"], size: Size) -> Float[np.ndarray, "new_h new_w"]:
-    """Resizes dense, positive depth through its inverse, in which planes are linear."""
-    return 1 / cv2.resize(1 / depth, size[::-1], interpolation=cv2.INTER_LINEAR)
 
 
 def nearest(values: Shaped[np.ndarray, "h w"], size: Size) -> Shaped[np.ndarray, "new_h new_w"]:

@@ -14,21 +14,16 @@ from ml_collections import ConfigDict
 from depth_motion import progress
 from depth_motion.data import datasets
 from depth_motion.errors import UserError, choose
-from depth_motion.evaluation import depth, disparity, report, views
-from depth_motion.evaluation.protocols import PROTOCOLS, Protocol
+from depth_motion.evaluation import report
 from depth_motion.inference.loading import load
-from depth_motion.inference.predictor import Predictor
 from depth_motion.io import files, images
+from depth_motion.tasks import TASKS
+from depth_motion.tasks.predictor import Predictor
+from depth_motion.tasks.protocol import Pictures, Protocol
 
 Result = dict[str, Any]
 
 _PICTURED = 6
-# By what a protocol scores: the tasks that predict it, the fields that it needs, and the scorer.
-_SCORERS = {
-    "depth": (("depth", "motion"), (), depth.score),
-    "disparity": (("disparity",), ("right", "disparity"), disparity.score),
-    "view": (("view",), ("right",), views.score),
-}
 
 
 def evaluate(
@@ -48,7 +43,7 @@ def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:
     result, rows = score_split(predictor)
     print(report.table(result), flush=True)
     stem = files.location(workdir) / "eval/{name}_{split}".format_map(result["protocol"])
-    panels = views.panels(predictor, rows[0]["left"]) if predictor.task == "view" else {}
+    panels = TASKS[predictor.task].panels(predictor, rows[0])
     try:
         stem.parent.mkdir(parents=True, exist_ok=True)
         files.write_json(stem.with_suffix(".json"), result)
@@ -63,15 +58,14 @@ def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:
     return result
 
 
-def score_split(predictor: Predictor) -> tuple[Result, list[report.Pictures]]:
+def score_split(predictor: Predictor) -> tuple[Result, list[Pictures]]:
     """The scores of the split that the predictor's config names, and pictures of a few images."""
-    name, protocol = _protocol(predictor)
-    _, fields, score = _SCORERS[protocol.scores]
+    task, (name, protocol) = TASKS[predictor.task], _protocol(predictor)
     data, split = predictor.config.data.to_dict(), predictor.config.eval.split
-    if protocol.scores == "view" and protocol.size:
-        data["height"], data["width"] = protocol.size
-    frames = datasets.open_frames(data, split, fields, protocol.truth)
-    scored = progress.counted(score(predictor, frames, protocol), "Scoring", "images")
+    if protocol.stored_size:
+        data["height"], data["width"] = protocol.stored_size
+    frames = datasets.open_frames(data, split, task.fields, protocol.truth)
+    scored = progress.counted(task.score(predictor, frames, protocol), "Scoring", "images")
     by_shot, shown, every = collections.defaultdict(list), [], 1
     for count, image in enumerate(scored):
         by_shot[image.shot].append((image.scores, image.pixels))
@@ -130,8 +124,7 @@ def _protocol(predictor: Predictor) -> tuple[str, Protocol]:
             f"The dataset {config.data.name} has no truth. To score on another, set "
             "--config.data.name, --config.data.root and --config.eval.protocol."
         )
-    fitting = {n: p for n, p in PROTOCOLS.items() if predictor.task in _SCORERS[p.scores][0]}
-    name = config.eval.protocol
+    fitting, name = TASKS[predictor.task].protocols, config.eval.protocol
     protocol = choose(fitting, name, "eval.protocol")
     if protocol.otherwise and not datasets.has_truth(
         config.data, config.eval.split, protocol.truth

@@ -11,6 +11,7 @@ from depth_motion.evaluation import report
 from depth_motion.evaluation.evaluator import evaluate_predictor
 from depth_motion.inference.loading import from_checkpoint
 from depth_motion.io import checkpoints, files
+from depth_motion.tasks import TASKS
 
 _POLL_SECONDS = 2.0
 
@@ -27,12 +28,13 @@ def follow(workdir: str | Path, overrides: Mapping[str, Any]) -> None:
             time.sleep(_POLL_SECONDS)
             continue
         record, params = checkpoint
-        result = evaluate_predictor(from_checkpoint(record, params, overrides), folder)
+        predictor = from_checkpoint(record, params, overrides)
+        result, metric = evaluate_predictor(predictor, folder), TASKS[predictor.task].metric
         protocol, scored = result["protocol"], record["step"]
         path = folder / f"eval/{protocol['name']}_{protocol['split']}_history.json"
         history = files.read_json(path) if path.exists() else {}
-        errors = [report.headline(scores)[1] for scores in history.values()]
-        is_best = report.headline(result["scores"])[1] < min(errors, default=math.inf)
+        errors = [report.lead(scores)[metric] for scores in history.values()]
+        is_best = report.lead(result["scores"])[metric] < min(errors, default=math.inf)
         if is_best and protocol["split"] == "val":
             checkpoints.write_model(folder / "best", record, params)
         files.write_json(path, history | {str(scored): result["scores"]})

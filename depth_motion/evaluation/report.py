@@ -1,7 +1,7 @@
 """An evaluation's averages, table and picture."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import UInt8
@@ -9,22 +9,12 @@ from jaxtyping import UInt8
 from depth_motion.data.transforms import resize_image
 from depth_motion.io import pictures
 from depth_motion.io.images import Rgb
+from depth_motion.tasks.protocol import Pictures, Scores
 
-Scores = dict[str, dict[str, float]]  # By row of the table, then by metric. The first row leads.
 Weighted = tuple[Scores, int | dict[str, int]]  # With the pixels behind all rows, or behind each.
-Pictures = dict[str, Rgb]  # By title: the input, the prediction, then any others.
 
 _MAX_SHOTS_LISTED = 8
 _TILE_WIDTH = 384
-
-
-class Scored(NamedTuple):
-    """One image's result."""
-
-    shot: str
-    scores: Scores
-    draw: Callable[[], Pictures]
-    pixels: int | dict[str, int] = 1
 
 
 def average(images: Sequence[Weighted], pooled: bool = False) -> Scores:
@@ -75,12 +65,6 @@ def table(result: dict[str, Any]) -> str:
         lines.append(f"{name:<{width}}" + "".join(f"{value:10.3f}" for value in row.values()))
     lines += [f"{name:<{width}}{value:10.3f}" for row in others for name, value in row.items()]
     return "\n".join(lines)
-
-
-def headline(scores: Scores) -> tuple[str, float]:
-    """The name and the value of the one error by which models are compared."""
-    metric = next(name for name in ("abs_rel", "over_3px", "mae") if name in lead(scores))
-    return metric, lead(scores)[metric]
 
 
 def tiles(rows: Sequence[Pictures]) -> UInt8[np.ndarray, "rows columns h w 3"]:

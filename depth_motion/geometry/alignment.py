@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from depth_motion.geometry import cameras, rigid
 from depth_motion.geometry.warp import warp_pixels
-from depth_motion.ops.linear import solve_positive_definite
+from depth_motion.ops import safe
 from depth_motion.ops.resize import average_pool
 from depth_motion.ops.sampling import sample_bilinear
 
@@ -75,7 +75,7 @@ def _step(
     error, in_view = (x.reshape(len(image), -1) for x in (error, warp.in_view))
 
     def mean_in_view(x: Array) -> Array:
-        return (x * in_view).sum(1, keepdims=True) / (in_view.sum(1, keepdims=True) + 1)
+        return safe.masked_mean(x, in_view, extra=1)[:, None]
 
     error -= mean_in_view(error)  # The exposure may change between frames.
     scale = _OUTLIER_SCALE * mean_in_view(jnp.abs(error)) + 1e-4
@@ -87,3 +87,16 @@ def _step(
     # The update moves this frame towards the warped one, so the pose takes its inverse.
     rotation = rigid.compose_rotations(rotation, rigid.rotation_from_angles(-update[:, :3]))
     return (rotation, translation - rigid.rotate(rotation, update[:, 3:])), None
+
+
+def solve_positive_definite(
+    matrix: Float[Array, "n k k"], vector: Float[Array, "n k"]
+) -> Float[Array, "n k"]:
+    """Gauss-Jordan elimination, written out so that it fuses and calls no solver library."""
+    size = vector.shape[-1]
+    system = jnp.concatenate([matrix, vector[..., None]], -1)
+    for i in range(size):
+        pivot_row = system[:, i, None] / system[:, i, i, None, None]
+        is_pivot = (jnp.arange(size) == i)[:, None]
+        system = jnp.where(is_pivot, pivot_row, system - system[:, :, i, None] * pivot_row)
+    return system[..., -1]

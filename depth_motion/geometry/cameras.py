@@ -3,7 +3,6 @@
 They lie along the last axis of an array, on a device or on the host.
 """
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -31,15 +30,10 @@ def pixel_rays[A: (Array, np.ndarray)](intrinsics: A, size: Size) -> tuple[A, A]
     return (columns - cx) / fx, (rows[:, None] - cy) / fy
 
 
-def project(
-    x: Float[Array, "n h w"],
-    y: Float[Array, "n h w"],
-    z: Float[Array, "n h w"],
-    intrinsics: Float[Array, "n 4"],
-) -> tuple[Float[Array, "n h w"], Float[Array, "n h w"]]:
-    """The pixel column and row of each point. They mean nothing unless z > 0."""
+def project[A: (Array, np.ndarray)](x: A, y: A, z: A, intrinsics: A) -> tuple[A, A]:
+    """From [n, h, w] and [n, 4]: each point's column and row, which mean nothing unless z > 0."""
     fx, fy, cx, cy = _per_image(intrinsics)
-    z = jnp.where(jnp.abs(z) > 1e-6, z, 1e-6)
+    z = z.__array_namespace__().where(abs(z) > 1e-6, z, 1e-6)
     return fx * x / z + cx, fy * y / z + cy
 
 

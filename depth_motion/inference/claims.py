@@ -1,31 +1,25 @@
 """The names that a prediction will write, so that it can be refused before the work."""
 
 import bisect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from depth_motion.errors import UserError
-from depth_motion.inference.conversion import FORMATS
-from depth_motion.inference.inputs import Item
-from depth_motion.inference.sinks import video_suffix
 from depth_motion.io import files, records
+from depth_motion.io.inputs import Item
+from depth_motion.io.sinks import video_suffix
+from depth_motion.tasks import TASKS
+from depth_motion.tasks.contract import Files
 
-Plan = tuple[Item, Sequence[str], str]  # An input, its formats and the kind of its record.
-# Of each format: the pictures, which for a clip are videos; a frame's other files; a clip's own.
-_ENDINGS = {
-    "depth": (["_depth"], ["_depth.npy"], []),
-    "depth16": ([], ["_depth16.png"], []),
-    "points": ([], ["_points.ply"], ["_points.ply"]),
-    "motion": (["_motion"], ["_motion.npy"], []),
-    "trajectory": ([], [], ["_trajectory_tum.txt", "_trajectory_kitti.txt"]),
-    "disparity": (["_disparity", "_valid"], ["_disparity.npy"], []),
-    "right": (["_right"], ["_disparity.npy", "_disparity.png"], []),
-}
+# An input, its formats by name, and the kind of its record, which is STEM_KIND.json.
+Plan = tuple[Item, Mapping[str, Files], str]
+KIND_3D = "3d"
 
 
 def records_of(item: Item, folder: Path) -> list[Path]:
     """Every record that may list an output of this input's name."""
-    return [folder / f"{item.stem}_{kind}.json" for kind in records.KINDS]
+    kinds = {KIND_3D, *(next(iter(task.formats)) for task in TASKS.values())}
+    return [folder / f"{item.stem}_{kind}.json" for kind in sorted(kinds)]
 
 
 def refuse_conflicts(folder: Path, plans: Sequence[Plan], every_frame: bool) -> None:
@@ -35,7 +29,7 @@ def refuse_conflicts(folder: Path, plans: Sequence[Plan], every_frame: bool) -> 
     present = sorted(path.name for path in files.list_files(folder))
     inputs = {_identity(path) for item, *_ in plans for path in item.files}
     for item, formats, kind in plans:
-        taken = list(_taken(folder, present, item, formats, every_frame))
+        taken = list(_taken(folder, present, item, formats.values(), every_frame))
         for path in taken:
             if path.exists() and _identity(path) in inputs:
                 raise UserError(f"{path} is an input. Choose another --output folder.")
@@ -45,17 +39,12 @@ def refuse_conflicts(folder: Path, plans: Sequence[Plan], every_frame: bool) -> 
 
 
 def _taken(
-    folder: Path,
-    present: list[str],
-    item: Item,
-    formats: Iterable[str],
-    every_frame: bool,
+    folder: Path, present: list[str], item: Item, formats: Iterable[Files], every_frame: bool
 ) -> Iterator[Path]:
-    for name in formats:
-        pictures, others, whole = _ENDINGS.get(name) or ([FORMATS[name].suffix], [], [])
+    for pictures, others, whole, keeps_sound, *_ in formats:
         of_frame = endings = [*(f"{suffix}.png" for suffix in pictures), *others]
         if item.is_clip:
-            container = video_suffix(item, keeps_sound=name in FORMATS or name == "right")
+            container = video_suffix(item, keeps_sound)
             endings = [*(suffix + container for suffix in pictures), *whole]
         for ending in endings:
             # Names are sorted, so that a large folder is not searched once for each input.

@@ -1,4 +1,4 @@
-"""2D-to-3D conversion: from a frame and its nearness to the pictures of each format."""
+"""2D-to-3D conversion: from a frame and its inverse depth to the pictures of each format."""
 
 import dataclasses
 import functools
@@ -11,14 +11,14 @@ import numpy as np
 
 from depth_motion.data import transforms
 from depth_motion.errors import UserError
-from depth_motion.inference.padding import padded
-from depth_motion.inference.predictor import Picture, Predictor, read
-from depth_motion.inference.steadying import Steadied, steadied
+from depth_motion.inference.temporal_smoothing import SmoothedFrame, smooth_in_time
 from depth_motion.io.bars import Bars, find_bars
 from depth_motion.io.encoding import Packing
 from depth_motion.io.images import Map, Rgb
 from depth_motion.ops.holes import fill_from_background
 from depth_motion.rendering import dibr, formats
+from depth_motion.tasks.predictor import Picture, Predictor, read
+from depth_motion.tasks.processing import padded
 from depth_motion.viewing import Viewing
 
 _MAP_SIZE = (160, 640)  # Depth edges are placed to one pixel of a map this large.
@@ -27,10 +27,10 @@ _render = jax.jit(lambda *arguments: dibr.render(*arguments)[0])
 
 
 @dataclasses.dataclass
-class Scene:
-    """One frame, seen from any place between the eyes."""
+class Renderer:
+    """Draws one frame from any place between the eyes."""
 
-    frame: Steadied
+    frame: SmoothedFrame
     viewing: Viewing
     model: Predictor | None = None
     pad: bool = True  # A video has one size, which is worth compiling for.
@@ -41,7 +41,7 @@ class Scene:
         """The left view and the right."""
         frame, viewing = self.frame, self.viewing
         if viewing.renderer == "selection":
-            if not self.model or self.model.task != "view":
+            if not self.model or not self.model.offers("right_view"):
                 raise UserError("The selection renderer needs a view-synthesis model.")
             far, near = frame.extremes.tolist()
             gain = viewing.divergence / 100 * self.model.size[1] / max(near - far, 0.1)
@@ -65,11 +65,11 @@ class Scene:
         return [self.bars.restore(view) for view in views]
 
     def _seen_from(self, places: Sequence[float], image: Rgb) -> list[Rgb]:
-        viewing, nearness = self.viewing, self.frame.normalised
+        viewing, inverse = self.viewing, self.frame.normalised
         rows, columns = _MAP_SIZE
-        nearness = cv2.resize(nearness, (columns, rows * -(-len(nearness) // rows)))
-        nearness = cv2.dilate(nearness, np.ones((1 + 2 * viewing.dilation,) * 2, np.uint8))
-        disparity = viewing.divergence / 100 * columns * (nearness - viewing.convergence)
+        inverse = cv2.resize(inverse, (columns, rows * -(-len(inverse) // rows)))
+        inverse = cv2.dilate(inverse, np.ones((1 + 2 * viewing.dilation,) * 2, np.uint8))
+        disparity = viewing.divergence / 100 * columns * (inverse - viewing.convergence)
         larger, filled = jax.device_put(padded(image, self.pad))
         views = jax.device_get([_render(larger, disparity, place, filled) for place in places])
         return [view[: image.shape[0], : image.shape[1]] for view in views]
@@ -79,42 +79,44 @@ class Format(NamedTuple):
     """A way of showing 3D."""
 
     suffix: str  # That players recognise. Where it varies, a * stands for that part.
-    draw: Callable[[Scene], dict[str, Rgb]]  # Pictures, by suffix.
+    draw: Callable[[Renderer], dict[str, Rgb]]  # Pictures, by suffix.
     packing: Packing = Packing()
 
 
-def _colour_and_depth(scene: Scene) -> dict[str, Rgb]:
-    image = scene.frame.image
-    grey = np.rint(255 * cv2.resize(scene.frame.normalised, image.shape[1::-1])).astype(np.uint8)
-    return {"_RGBD": np.hstack(scene.framed(image, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)))}
+def _colour_and_depth(renderer: Renderer) -> dict[str, Rgb]:
+    image = renderer.frame.image
+    grey = np.rint(255 * cv2.resize(renderer.frame.normalised, image.shape[1::-1])).astype(np.uint8)
+    return {"_RGBD": np.hstack(renderer.framed(image, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)))}
 
 
-def _quilt(scene: Scene) -> dict[str, Rgb]:
-    columns, rows = scene.viewing.quilt_columns, scene.viewing.quilt_rows
-    height, width = scene.bars.restore(scene.frame.image).shape[:2]
+def _quilt(renderer: Renderer) -> dict[str, Rgb]:
+    columns, rows = renderer.viewing.quilt_columns, renderer.viewing.quilt_rows
+    height, width = renderer.bars.restore(renderer.frame.image).shape[:2]
     scale = min(1, _QUILT_SIDE / max(columns * width, rows * height))
-    tiles = scene.views(columns * rows, (max(int(scale * height), 1), max(int(scale * width), 1)))
+    tiles = renderer.views(
+        columns * rows, (max(int(scale * height), 1), max(int(scale * width), 1))
+    )
     return {f"_qs{columns}x{rows}a{round(width / height, 3):g}": formats.quilt(tiles, columns)}
 
 
-def _lenticular(scene: Scene) -> dict[str, Rgb]:
-    viewing = scene.viewing
+def _lenticular(renderer: Renderer) -> dict[str, Rgb]:
+    viewing = renderer.viewing
     if not viewing.lens_pitch:
         raise UserError("A lenticular picture needs your panel's --lens_pitch and --lens_slant.")
     lenses = viewing.lens_pitch, viewing.lens_slant, viewing.lens_offset
-    return {"_lenticular": formats.lenticular(scene.views(viewing.views), *lenses)}
+    return {"_lenticular": formats.lenticular(renderer.views(viewing.views), *lenses)}
 
 
-def _anaglyph(scene: Scene) -> dict[str, Rgb]:
-    return {"_redcyan": formats.anaglyph(scene.eyes, scene.viewing.anaglyph)}
+def _anaglyph(renderer: Renderer) -> dict[str, Rgb]:
+    return {"_redcyan": formats.anaglyph(renderer.eyes, renderer.viewing.anaglyph)}
 
 
-def _views(scene: Scene) -> dict[str, Rgb]:
-    return {f"_view{n:02d}": view for n, view in enumerate(scene.views(scene.viewing.views))}
+def _views(renderer: Renderer) -> dict[str, Rgb]:
+    return {f"_view{n:02d}": view for n, view in enumerate(renderer.views(renderer.viewing.views))}
 
 
 def _of_eyes(suffix: str, pack: Callable[..., Rgb], packing: Packing, **options: Any) -> Format:
-    return Format(suffix, lambda scene: {suffix: pack(scene.eyes, **options)}, packing)
+    return Format(suffix, lambda renderer: {suffix: pack(renderer.eyes, **options)}, packing)
 
 
 _FULL_COLOUR = Packing(full_colour=True)
@@ -135,7 +137,7 @@ FORMATS = {
 }
 
 
-def nearness_from_depth(
+def inverse_depth_from_file(
     depth: np.ndarray, size: tuple[int, ...], bars: Bars, white: str, source: Any
 ) -> Map:
     """Inverse depth at the size that conversion works at, for a picture of `size` with `bars`.
@@ -166,10 +168,10 @@ def to_3d(image: Picture, depth: Predictor | Map, kind: str = "anaglyph", **cont
     image, viewing = read(image), Viewing(**controls)
     inner = np.ascontiguousarray((bars := find_bars([image])).crop(image))
     if model:
-        nearness = model.nearness(inner)
+        inverse = model.inverse_depth(inner)
     else:
-        nearness = nearness_from_depth(
+        inverse = inverse_depth_from_file(
             np.asarray(depth), image.shape, bars, viewing.white, "The depth"
         )
-    (frame,) = steadied([(inner, None, nearness)])
-    return np.hstack(list(FORMATS[kind].draw(Scene(frame, viewing, model, bars=bars)).values()))
+    (frame,) = smooth_in_time([(inner, None, inverse)])
+    return np.hstack(list(FORMATS[kind].draw(Renderer(frame, viewing, model, bars=bars)).values()))

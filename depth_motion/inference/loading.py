@@ -8,15 +8,14 @@ import jax
 from ml_collections import ConfigDict
 
 from depth_motion import methods, runtime, settings
+from depth_motion.compatibility import When, may_change
 from depth_motion.data import datasets
 from depth_motion.data.sources import Lens
 from depth_motion.errors import UserError
-from depth_motion.inference.predictor import Predictor
 from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method, Params, collapse
-
-_MAY_OVERRIDE = ("eval.", "data.", "stereo.", "model.dtype", "model.matcher")
-_FIXED_BY_TRAINING = ("data.height", "data.width", "data.crop")
+from depth_motion.tasks import TASKS
+from depth_motion.tasks.predictor import Predictor
 
 
 def load(
@@ -55,11 +54,11 @@ def from_checkpoint(
     overrides = overrides or {}
     trained = settings.from_json(record["config"])
     config = settings.override(trained, overrides)
-    fixed = list(_FIXED_BY_TRAINING)
+    rules = dict(methods.build_model(trained).may_change) if overrides else {}
     if trained.data.get("relative") and not config.data.relative:  # It never learned metres.
-        fixed.append("data.relative")
+        rules["data.relative"] = When.NEVER
     for key in overrides:
-        if not key.startswith(_MAY_OVERRIDE) or key in fixed:
+        if not may_change(key, When.LOADING, rules):
             raise UserError(f"config.{key} is fixed by training and cannot be changed here.")
     settings.check(config)
     _refuse_leak(trained, config, record["step"])
@@ -74,8 +73,8 @@ def from_checkpoint(
     usual = getattr(datasets.SOURCES.get(trained.data.name), "camera", None)  # For early records.
     origin = repr((record.get("seconds"), config.method, sorted(overrides.items())))
     lenses = lenses or ([usual] if usual else [])
-    return Predictor(
-        config, step, model.task, model.units, params, function, videos, lenses, origin
+    return TASKS[model.task].predictor(
+        config, step, model.task, model.units, params, function, load, videos, lenses, origin
     )
 
 

@@ -93,8 +93,7 @@ def _describe(path: Path, is_grey: bool) -> _Described:
             return _colmap(path, lines)
         if text.startswith(("%YAML", "<", "{")) or re.search(r"\bdata\s*:", text):
             return _opencv(path, _stored_entries(text))
-        pairs = (re.split("[:=]", line, maxsplit=1) for line in lines)
-        entries = {words[0].strip(): re.sub(r"[][;,]", " ", words[-1]).split() for words in pairs}
+        entries = calibration.read_entries(path)
         if "cam0" in entries:
             size = tuple(int(entries[key][0]) for key in ("height", "width") if key in entries)
             millimetres, offset = (_finite(entries[key])[0] for key in ("baseline", "doffs"))
@@ -108,18 +107,12 @@ def _describe(path: Path, is_grey: bool) -> _Described:
 
 
 def _finite(values: Any) -> Any:
-    return np.asarray_chkfinite(np.array(values, float)).ravel().tolist()
+    return calibration.finite(values).ravel().tolist()
 
 
 def _camera(matrix: Any, path: Path, size: tuple[int, ...] = (), **lens: Any) -> Camera:
     intrinsics = calibration.intrinsics_from_matrix(np.reshape(_finite(matrix), (3, -1)), path)
     return Camera(tuple(intrinsics.tolist()), size, source=str(path), **lens)
-
-
-def _pair(left: Any, right: Any) -> tuple[float, float]:
-    """The baseline and the offset of two 3x4 projections."""
-    left, right = _finite(left), _finite(right)
-    return (left[3] - right[3]) / left[0], right[2] - left[2]
 
 
 def _kitti(path: Path, entries: Entries, is_grey: bool) -> _Described:
@@ -128,7 +121,11 @@ def _kitti(path: Path, entries: Entries, is_grey: bool) -> _Described:
     number = 0 if key(2) not in entries or (is_grey and key(0) in entries) else 2
     size = tuple(round(side) for side in _finite(entries.get(f"S_rect_0{number}", ())))[::-1]
     left, right = entries[key(number)], entries.get(key(number + 1))
-    return _Described(_camera(left, path, size), None, *_pair(left, right) if right else ())
+    return _Described(
+        _camera(left, path, size),
+        None,
+        *calibration.baseline_and_offset(left, right) if right else (),
+    )
 
 
 def _stored_entries(text: str) -> Entries:
@@ -167,7 +164,7 @@ def _opencv(path: Path, entries: Entries) -> _Described:
     rectified, baseline, offset = None, None, 0.0
     if "p1" in named and "p2" in named:
         rectified = _camera(named["p1"], path, size)
-        baseline, offset = _pair(named["p1"], named["p2"])
+        baseline, offset = calibration.baseline_and_offset(named["p1"], named["p2"])
     elif projection := first("projectionmatrix p"):
         rectified = _camera(projection, path, size)
         baseline = -_finite(projection)[3] / rectified.intrinsics[0] or None

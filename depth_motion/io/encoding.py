@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from etils import epy
 
 from depth_motion.io import files, video
 from depth_motion.io.images import Rgb
+
+with epy.lazy_imports():
+    import av
 
 _TIME_BASE = Fraction(1, 90_000)
 _BT709, _LIMITED_RANGE = 1, 1  # FFmpeg's codes.
@@ -38,8 +42,6 @@ def write_video(
 
     The sound, the frame rate and the colours' meaning come from `like`.
     """
-    import av
-
     packing = packing or Packing()
     with contextlib.ExitStack() as stack:
         partial = stack.enter_context(files.replacing(path.absolute()))
@@ -119,8 +121,6 @@ def _advancing(packets: Iterator[Any]) -> Iterator[Any]:
 
 def _add_sound(container: Any, track: Any) -> Callable[[Any], None]:
     """A function that takes each of a track's packets, and then None."""
-    import av
-
     codec = track.codec_context
     if is_copied := _holds(container.format.name, track):
         stream = container.add_stream_from_template(track)
@@ -145,8 +145,6 @@ def _add_sound(container: Any, track: Any) -> Callable[[Any], None]:
 
 def _holds(format_name: str, track: Any) -> bool:
     """A muxer's own list of codecs is not to be trusted, so this tries."""
-    import av
-
     with (
         contextlib.suppress(av.FFmpegError, ValueError),
         av.open(io.BytesIO(), "w", format_name) as trial,

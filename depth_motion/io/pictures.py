@@ -29,7 +29,7 @@ def colour_range(values: Map) -> Rgb:
     return colour_disparity(values - values.min(), float(np.ptp(values)))
 
 
-def steady(before: float | None, now: float) -> float:
+def moving_average(before: float | None, now: float) -> float:
     """A clip's colour scale follows the scene slowly, so that the picture does not flicker."""
     return now if before is None else 0.9 * before + 0.1 * now
 

@@ -4,6 +4,8 @@ Each set of outputs has a JSON file beside it, whose "files" are their names and
 """
 
 import contextlib
+import glob
+import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
@@ -13,18 +15,15 @@ from depth_motion.errors import UserError
 from depth_motion.io import files
 
 Facts = dict[str, Any]  # What a record says beside the files.
-KINDS = ("depth", "disparity", "right", "3d")  # A prediction's record is STEM_KIND.json.
+_OF_PREDICTION = re.compile(r".*_[a-z0-9]+\.json")  # The input's stem, then a kind.
 
 
 def read(path: Path) -> Facts:
     """A record of ours. Anything else, or nothing, gives one that lists no files."""
     with contextlib.suppress(UserError):
         record = files.read_json(path) if path.is_file() else None
-        if (
-            isinstance(record, dict)
-            and isinstance(record.get("files"), dict)
-            and "source" in record
-        ):
+        is_record = isinstance(record, dict) and "source" in record
+        if record and is_record and isinstance(record.get("files"), dict):
             return record
     return {"files": {}}
 
@@ -35,22 +34,17 @@ def unchanged(path: Path) -> set[Path]:
     for name, checksum in record["files"].items():
         file = path.parent / name
         is_inside = not PurePosixPath(name).is_absolute() and ".." not in PurePosixPath(name).parts
-        if (
-            is_inside
-            and file.is_file()
-            and not file.is_symlink()
-            and files.checksum(file) == checksum
-        ):
+        is_plain = is_inside and file.is_file() and not file.is_symlink()
+        if is_plain and files.checksum(file) == checksum:
             found.add(file)
     return found if "source" in record else set()
 
 
 def written_in(folder: Path, paths: Collection[Path]) -> set[Path]:
     """Which of a folder's files are predictions of ours."""
-    endings = tuple(f"_{kind}.json" for kind in KINDS)
-    beside = [path for path in paths if path.name.endswith(endings)]
+    beside = [path for path in paths if _OF_PREDICTION.fullmatch(path.name)]
     if folder.name.endswith("_frames"):
-        beside += [folder.with_name(folder.name.removesuffix("_frames") + e) for e in endings]
+        beside += folder.parent.glob(glob.escape(folder.name.removesuffix("frames")) + "*.json")
     return set().union(*map(unchanged, beside))
 
 

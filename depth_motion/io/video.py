@@ -7,11 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from etils import epy
 
 from depth_motion.errors import Unreadable
 from depth_motion.io import files
 from depth_motion.io.images import Rgb, as_rgb, check_size
 from depth_motion.io.levels import common_levels
+
+with epy.lazy_imports():
+    import av
+    from av import filter as av_filter
+    from av.video import reformatter as av_reformatter
 
 UNSPECIFIED, HDR_TRANSFERS = 2, (16, 18)  # FFmpeg's codes; the last are PQ and HLG.
 # FFmpeg also makes "video" of a picture, a text or a playlist.
@@ -79,16 +85,12 @@ def opened(path: Path) -> Iterator[tuple[Any, Any]]:
 
 def converter(**fixed: Any) -> Callable[..., Any]:
     """Keeps FFmpeg's tables from one frame to the next."""
-    from av.video.reformatter import VideoReformatter
-
-    reformatter = VideoReformatter()
+    reformatter = av_reformatter.VideoReformatter()
     return lambda frame, **options: reformatter.reformat(frame, **fixed, **options)
 
 
 @contextlib.contextmanager
 def _container(path: Path) -> Iterator[Any]:
-    import av
-
     alone = {"protocol_whitelist": "none"}  # A playlist may not open other files or addresses.
     with (
         files.reading(path, av.FFmpegError),
@@ -112,8 +114,6 @@ def _film(container: Any) -> Any:
 
 
 def _decoded(container: Any, stream: Any, damaged: set[int]) -> Iterator[Any]:
-    import av
-
     bad_times, is_damaged, count = set(), False, 0
     for packet in container.demux(stream):
         try:
@@ -157,9 +157,7 @@ def _pictures(
 
 
 def _filtered(stream: Any, frames: Iterator[Any], *filters: tuple[str, str]) -> Iterator[Any]:
-    import av.filter
-
-    first, graph = next(frames), av.filter.Graph()
+    first, graph = next(frames), av_filter.Graph()
     source = graph.add_buffer(first, time_base=stream.time_base)
     graph.link_nodes(source, *(graph.add(*own) for own in filters), graph.add("buffersink"))
     graph.configure()

@@ -4,22 +4,18 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Key, Scalar, UInt8
 
+from depth_motion.compatibility import When
 from depth_motion.data.pipeline import Example, Examples
 from depth_motion.data.prepared import Frames
-from depth_motion.errors import choose
 from depth_motion.io.images import Rgb
 
 Params = dict[str, Any]
 Batch = dict[str, Any]  # Arrays, or lists of them, whose first axis counts examples.
 
-# What `predict` takes and gives. docs/extending.md lists the keys of each.
-Task = Literal["depth", "motion", "disparity", "view"]
 BATCH_AXIS = "devices"  # Inside `loss`, collectives over this name reach the whole batch.
 STATISTICS = "batch_stats"  # The parameter group that is measured instead of trained.
 
@@ -38,11 +34,13 @@ class Model:
     """What predicts. A baseline that has nothing to learn is no more than this."""
 
     predict: Callable[[Params, Batch], Batch]
-    task: Task = "motion"
+    task: str = "motion"  # In `tasks.TASKS`. It says what `predict` takes and gives.
     units: Literal["metres", "relative", "pixels"] = "relative"
     traceable: bool = True  # Whether `predict` can be compiled. If not, it gets NumPy arrays.
     # Adds what `predict` would otherwise work out from the parameters in every call.
     precompute: Callable[[Params], Params] | None = None
+    # Its own settings that may differ from those of a workdir.
+    may_change: Mapping[str, When] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,13 +75,6 @@ def collapse(health: Mapping[str, float], floors: Mapping[str, float]) -> str | 
                 "seed or a lower learning rate; for video, check that the camera moves."
             )
     return None
-
-
-def compute_dtype(name: str) -> DTypeLike:
-    """The networks' dtype for `config.model.dtype`. Most CPUs gain nothing from bfloat16."""
-    auto = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
-    dtypes = {"auto": auto, "float32": jnp.float32, "bfloat16": jnp.bfloat16}
-    return choose(dtypes, name, "model.dtype")
 
 
 def batch_of_one(example: Mapping[str, Any]) -> Batch:

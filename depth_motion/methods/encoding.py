@@ -5,8 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from depth_motion.methods.contract import Batch, Params, compute_dtype, to_float
-from depth_motion.models.encoders import Encoder, import_encoder
+from depth_motion.backbones.encoders import Encoder, import_encoder
+from depth_motion.backbones.layers import compute_dtype
+from depth_motion.methods.contract import Batch, Params, to_float
 from depth_motion.ops.conv import Maps
 
 

@@ -1,6 +1,6 @@
 """Resizing and pooling of feature maps."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -42,12 +42,21 @@ def stretch(
 
     def positions(axis: int) -> Float[Array, " length"]:
         old, new = x.shape[axis + 1], size[axis] if filled is None else filled[axis]
-        return ((jnp.arange(size[axis]) + 0.5) * (old / new) - 0.5).clip(0, old - 1)
+        return _source_positions(jnp.arange(size[axis]), old, new).clip(0, old - 1)
 
     rows, columns = positions(0), positions(1)
     if filled is not None or x.shape[2] != size[1]:
         x = by_platform(x, columns, cpu=_columns_by_product, default=_columns_by_gathers)
     return _rows_by_gathers(x, rows)
+
+
+def tent[A: (Array, np.ndarray)](distance: A) -> A:
+    """The weights of linear interpolation."""
+    return (1 - abs(distance)).clip(0)
+
+
+def _source_positions[A: (Array, np.ndarray)](pixels: A, old: int, new: Any) -> A:
+    return (pixels + 0.5) * (old / new) - 0.5
 
 
 def _rows_by_gathers(x: Float[Array, "n old w"], at: Float[Array, " h"]) -> Float[Array, "n h w"]:
@@ -64,7 +73,7 @@ def _columns_by_gathers(
 def _columns_by_product(
     x: Float[Array, "n h old"], at: Float[Array, " w"]
 ) -> Float[Array, "n h w"]:
-    return x @ jnp.maximum(1 - jnp.abs(jnp.arange(x.shape[2])[:, None] - at), 0)
+    return x @ tent(jnp.arange(x.shape[2])[:, None] - at)
 
 
 def average_pool(x: Float[Array, "n h w *c"], factor: int) -> Float[Array, "n low_h low_w *c"]:
@@ -92,11 +101,11 @@ def _interpolation_matrix(
     if align_corners:
         positions = np.linspace(0, old - 1, new)
     else:
-        positions = (np.arange(new) + 0.5) * old / new - 0.5
+        positions = _source_positions(np.arange(new), old, new)
     taps = np.floor(positions).astype(int) + np.arange(-1, 3)[:, None]
     d = np.abs(taps - positions)
     if method == "linear":
-        weights = np.maximum(1 - d, 0)
+        weights = tent(d)
     else:
         a = -0.75  # Keys's kernel; jax.image uses -0.5.
         weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d**2 + 1, a * (d - 1) * (d - 2) ** 2)

@@ -1,7 +1,7 @@
 """Arithmetic whose gradient stays finite at zero."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 # Differentiating x / (y + EPSILON) squares the denominator, and 1e-32 is still a normal float32.
 EPSILON = 1e-16
@@ -25,3 +25,11 @@ def norm(x: Float[Array, "*shape c"]) -> Float[Array, "*shape"]:
 def channel_sum(x: Float[Array, "*shape c"]) -> Float[Array, "*shape"]:
     """Sums a short last axis. Written out, it fuses with its neighbours; a reduction does not."""
     return sum((x[..., i] for i in range(1, x.shape[-1])), x[..., 0])
+
+
+def masked_mean(
+    values: Float[Array, "n *pixels"], mask: Bool[Array, "n *pixels"], extra: int = 0
+) -> Float[Array, " n"]:
+    """Each sample's mean where `mask` holds, as if with `extra` zeros more. Of nothing, 0."""
+    axes = tuple(range(1, values.ndim))
+    return jnp.where(mask, values, 0).sum(axes) / jnp.maximum(mask.sum(axes) + extra, 1)

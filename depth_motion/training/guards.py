@@ -38,7 +38,6 @@ def noticing(*numbers: signal.Signals) -> Iterator[Callable[[], int]]:
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():  # Only it may handle signals.
             for number in numbers:
-                stack.callback(
-                    signal.signal, number, signal.signal(number, notice) or signal.SIG_DFL
-                )
+                before = signal.signal(number, notice) or signal.SIG_DFL
+                stack.callback(signal.signal, number, before)
         yield lambda: received[-1]

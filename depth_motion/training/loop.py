@@ -11,7 +11,7 @@ import jax
 from absl import logging
 from ml_collections import ConfigDict
 
-from depth_motion import heap, methods, progress, runtime, settings
+from depth_motion import methods, progress, runtime, settings
 from depth_motion.data import datasets, pipeline
 from depth_motion.errors import UserError
 from depth_motion.evaluation.evaluator import evaluate
@@ -47,23 +47,23 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
     logging.info("Prepared data: %s\nConfig:\n%s", frames.folder, config.to_json_best_effort())
 
     with workdirs.opened(folder) as store:
-        run = workdirs.Run(store, method, config, frames)
+        checkpointer = workdirs.Checkpointer(store, method, config, frames)
         with cluster.leader_first():  # One download of the weights.
-            state, frozen, spent = run.start()
+            state, frozen, spent = checkpointer.start()
         step, count = int(state.step), len(examples)
         length = planned_steps(config, count), config.train.minutes
         clock = Clock(*length, started, spent, steps_an_epoch(config, count))
         if cluster.leads():
             print(f"Training on {count} examples, from step {step}, in {folder}")
             if datasets.SOURCES[config.data.name].unedited:
-                used = dict.fromkeys(own.shot for own in frames.runs if own.length > 1)
+                used = dict.fromkeys(own.shot for own in frames.segments if own.length > 1)
                 print(f"Videos in use: {progress.some(list(used), 40)}")
             print(_plan(config, clock, devices), flush=True)
         batches = _batches(config, examples, devices.encoder(method.encode, frozen), step)
         reporter = Reporter(folder / "tensorboard", step, clock, config.train.profile_steps)
 
         def save(state: State, finished: bool) -> None:
-            run.save(state, frozen, clock.seconds, finished)
+            checkpointer.save(state, frozen, clock.seconds, finished)
 
         with contextlib.closing(reporter), guards.noticing(signal.SIGTERM, signal.SIGINT) as heard:
             state, status = _run(
@@ -75,9 +75,8 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
             _finish(method, config, state, clock, workdir)
     if status.progress < 1:
         print(f"Stopped and saved at step {state.step}. The same command resumes.", flush=True)
-        raise (
-            KeyboardInterrupt if status.signal == signal.SIGINT else SystemExit(128 + status.signal)
-        )
+        is_ctrl_c = status.signal == signal.SIGINT
+        raise KeyboardInterrupt if is_ctrl_c else SystemExit(128 + status.signal)
 
 
 def _plan(config: ConfigDict, clock: Clock, devices: parallel.Devices) -> str:
@@ -115,31 +114,29 @@ def _run(
     logs, saves = Every(config.train.log_seconds), Every(config.train.checkpoint_seconds)
     pending, skipped = [], 0
     status = own = shared = Status(clock.progress(step))
-    with contextlib.ExitStack() as until_the_end:
-        while status.progress < 1 and not status.signal:
-            (batch, waited), earlier = next(batches), shared
-            state, scalars, snapshots, shared = update(state, batch, devices.spread(own))
-            step += 1
-            if step == first + 1:
-                until_the_end.enter_context(heap.holes_filled())
-                clock.start_schedule(step)
-            own = Status(clock.progress(step), heard())
-            status = parallel.agreed(own, earlier, by_clock=bool(config.train.minutes))
-            must_save = saves.due() or status.progress >= 1 or status.signal
-            # Reading scalars one step late lets the host queue the next step while this one runs.
-            pending.append((step, scalars | {"input_wait": waited}))
-            while len(pending) > (0 if must_save or step == first + 1 else 1):
-                number, values = jax.device_get(pending.pop(0))
-                skipped = guards.count_skipped(skipped, number, bool(values["skipped"]))
-                if not skipped:
-                    reporter.add(values, status.progress)
-            if logs.due() or must_save or step == first + 1:
-                reporter.flush(step)
-                if status.progress < 1 and (problem := _collapse(method, config, state)):
-                    logging.warning("Step %d: %s", step, problem)
-            if must_save:
-                save(state, status.progress >= 1)
-                reporter.show(step, method.draw(parallel.first_snapshot(snapshots)))
+    while status.progress < 1 and not status.signal:
+        (batch, waited), earlier = next(batches), shared
+        state, scalars, snapshots, shared = update(state, batch, devices.spread(own))
+        step += 1
+        if step == first + 1:
+            clock.start_schedule(step)
+        own = Status(clock.progress(step), heard())
+        status = parallel.agreed(own, earlier, by_clock=bool(config.train.minutes))
+        must_save = saves.due() or status.progress >= 1 or status.signal
+        # Reading scalars one step late lets the host queue the next step while this one runs.
+        pending.append((step, scalars | {"input_wait": waited}))
+        while len(pending) > (0 if must_save or step == first + 1 else 1):
+            number, values = jax.device_get(pending.pop(0))
+            skipped = guards.count_skipped(skipped, number, bool(values["skipped"]))
+            if not skipped:
+                reporter.add(values, status.progress)
+        if logs.due() or must_save or step == first + 1:
+            reporter.flush(step)
+            if status.progress < 1 and (problem := _collapse(method, config, state)):
+                logging.warning("Step %d: %s", step, problem)
+        if must_save:
+            save(state, status.progress >= 1)
+            reporter.show(step, method.draw(parallel.first_snapshot(snapshots)))
     return state, status
 
 

@@ -6,6 +6,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
 from depth_motion import settings
+from depth_motion.compatibility import When, may_change
 from depth_motion.data import datasets
 from depth_motion.data.prepared import Frames
 from depth_motion.errors import UserError
@@ -13,8 +14,6 @@ from depth_motion.io import checkpoints, files
 from depth_motion.methods.contract import Method, Params
 from depth_motion.ops.platforms import only_for
 
-# Settings of the model that another workdir's weights can be used under.
-_MAY_DIFFER = ("dtype", "weights", "frozen", "intrinsics", "object_motion", "pixels_per_token")
 _MOST_DISTORTION = 1.4
 
 
@@ -32,8 +31,8 @@ def starting_params(method: Method, config: ConfigDict, frames: Frames) -> Param
         return method.adapt(method.load_pretrained(params), frames)
     record, trained = checkpoints.read_model(files.location(config.init_from))
     before, now = settings.flatten(settings.from_json(record["config"])), settings.flatten(config)
-    for key in ("method", *(key for key in now if key.startswith("model."))):
-        if before.get(key) != now[key] and not key.endswith(_MAY_DIFFER):
+    for key in ("method", *now):
+        if before.get(key) != now[key] and not may_change(key, When.FINE_TUNING, method.may_change):
             raise UserError(
                 f"{config.init_from} was trained with config.{key} = {before.get(key)!r}, not "
                 f"{now[key]!r}. Use the same model to fine-tune it."

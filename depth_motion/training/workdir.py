@@ -15,6 +15,7 @@ from absl import logging
 from ml_collections import ConfigDict
 
 from depth_motion import settings
+from depth_motion.compatibility import When, may_change
 from depth_motion.data import datasets
 from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import Lens
@@ -24,14 +25,6 @@ from depth_motion.methods.contract import Method, Params
 from depth_motion.training import cluster
 from depth_motion.training.starting import starting_params
 from depth_motion.training.step import State, fresh_state, split_frozen
-
-_PATHS = (*settings.INPUT_PATHS, "data.cache_dir")
-# What may differ between the processes of one run. All else would make it another run.
-_MAY_CHANGE = (
-    "train.", "eval.", "stereo.", "model.dtype", "model.encoder.weights", "data.min_shift",
-    "data.follow_aspect", "data.kitti_split", "data.resolution", "data.needs_parallax",
-    "size", "num_devices", *_PATHS,
-)  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -50,8 +43,8 @@ def opened(workdir: Path) -> Iterator[ocp.CheckpointManager]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
-    """One config's training on one dataset."""
+class Checkpointer:
+    """Starts, resumes and saves one config's training on one dataset."""
 
     store: ocp.CheckpointManager
     method: Method
@@ -62,7 +55,7 @@ class Run:
         """The state, the frozen parameter groups, and the seconds spent so far."""
         method, config = self.method, self.config
         if record := checkpoints.read_record(self.store):
-            _check_same_run(record, config, self.frames)
+            _check_same_run(record, method, config, self.frames)
             params, frozen = split_frozen(method, checkpoints.read_tree(self.store, "params"))
             shapes = _training_part(jax.eval_shape(partial(fresh_state, method, config), params))
             like = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
@@ -103,7 +96,7 @@ class Run:
     def _stored_config(self) -> dict:
         """With absolute paths, so that the workdir finds its data from any folder."""
         values = settings.flatten(self.config)
-        given = [key for key in _PATHS if values.get(key)]
+        given = [key for key in settings.PATHS if values.get(key)]
         paths = {key: str(files.resolved(files.location(values[key]))) for key in given}
         return settings.override(self.config, paths).to_dict()
 
@@ -115,11 +108,13 @@ def _refuse_foreign(config: Path) -> None:
         raise UserError(f"Will not replace {config}, which is not ours. Choose another --workdir.")
 
 
-def _check_same_run(record: checkpoints.Record, config: ConfigDict, frames: Frames) -> None:
+def _check_same_run(
+    record: checkpoints.Record, method: Method, config: ConfigDict, frames: Frames
+) -> None:
     """Refuses to resume with other settings or other data. The data may have moved."""
     before, now = settings.flatten(settings.from_json(record["config"])), settings.flatten(config)
     for key in sorted(before.keys() | now.keys()):
-        fixed = key == "train.optimiser" or not key.startswith(_MAY_CHANGE)
+        fixed = not may_change(key, When.RESUMING, method.may_change)
         if fixed and before.get(key) != now.get(key):
             raise UserError(
                 f"This workdir was trained with config.{key} = {before.get(key)!r}, not "

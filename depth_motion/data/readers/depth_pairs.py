@@ -12,16 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from depth_motion import progress
-from depth_motion.data import transforms
-from depth_motion.data.sources import (
-    Frame,
-    Request,
-    Shot,
-    Source,
-    is_listed,
-    named_split,
-    read_mask,
-)
+from depth_motion.data import sources, transforms
+from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import UserError
 from depth_motion.io import arrays, files, images, media
 from depth_motion.io import depth as depth_files
@@ -124,8 +116,8 @@ def _nearest_in_time(hints: dict[Path, float]) -> list[tuple[Path, Path]]:
 def _split(request: Request, image: Path, is_last: bool) -> str:
     """What a test folder or `held_out` names is tested on; without either, the last tenth."""
     names = image.relative_to(request.root.parent).with_suffix("").parts
-    named, held_out = named_split(request.root, image.parent), request.options["held_out"]
-    if named == "test" or any(is_listed(name, held_out) for name in names):
+    named, held_out = sources.named_split(request.root, image.parent), request.options["held_out"]
+    if named == "test" or any(sources.is_listed(name, held_out) for name in names):
         return "test"
     return "test" if is_last and not (named or held_out) else "train"
 
@@ -159,7 +151,7 @@ def _read(request: Request, number: int, image: Path, depth: Path, unit: float |
 
     values = of_that_size(values, depth)
     for mask in _validity(depth):
-        marks = arrays.read_npy(mask) if mask.suffix == ".npy" else read_mask(mask)
+        marks = arrays.read_npy(mask) if mask.suffix == ".npy" else sources.read_mask(mask)
         values = np.where(of_that_size(marks, mask) > 0, values, 0)
     known = depth_files.check(values, depth)[values > 0]
     # Simulators put the sky at some great distance. With no unit, that shows against the near part.

@@ -37,14 +37,15 @@ def read_rig(folder: Path, camera: str) -> Rig:
     """Reads a date's calibration for "image_02" or "image_03"."""
     path = folder / "calib_cam_to_cam.txt"
     own, other = (
-        calibration.read_kitti_entry(path, f"P_rect_{index}", (3, 4))
+        calibration.read_matrix(path, f"P_rect_{index}", (3, 4))
         for index in (("02", "03") if camera == "image_02" else ("03", "02"))
     )
     intrinsics = calibration.intrinsics_from_matrix(own, path)
     camera_from_reference = np.eye(4)
-    camera_from_reference[:3, :3] = calibration.read_kitti_entry(path, "R_rect_00", (3, 3))
+    camera_from_reference[:3, :3] = calibration.read_matrix(path, "R_rect_00", (3, 3))
     camera_from_reference[:3, 3] = np.linalg.solve(own[:, :3], own[:, 3])
-    return Rig(intrinsics, (own[0, 3] - other[0, 3]) / own[0, 0], folder, camera_from_reference)
+    baseline, _ = calibration.baseline_and_offset(own, other)
+    return Rig(intrinsics, baseline, folder, camera_from_reference)
 
 
 def speed(drive: Path, number: int) -> float:
@@ -80,6 +81,6 @@ def _oxts(drive: Path, number: int) -> Float[np.ndarray, "30"]:
 
 def _transform(path: Path) -> Transform:
     transform = np.eye(4)
-    transform[:3, :3] = calibration.read_kitti_entry(path, "R", (3, 3))
-    transform[:3, 3] = calibration.read_kitti_entry(path, "T", (3,))
+    transform[:3, :3] = calibration.read_matrix(path, "R", (3, 3))
+    transform[:3, 3] = calibration.read_matrix(path, "T", (3,))
     return transform

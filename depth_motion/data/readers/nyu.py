@@ -9,12 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from etils import epy
 
 from depth_motion.data.readers import depth_pairs
 from depth_motion.data.sources import HELD_OUT_FOLDERS, Frame, Lens, Request, Shot, Source
 from depth_motion.errors import UserError
 from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images
+
+with epy.lazy_imports():
+    import h5py
+    import scipy.io
 
 _Sample = tuple[tuple[Path, ...], Callable[..., Frame]]  # Its files, and what reads them.
 
@@ -51,8 +56,6 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
 
 
 def _labelled_shots(request: Request, path: Path) -> Iterator[Shot]:
-    import scipy.io
-
     folder = request.splits_dir or path.parent
     if not (listing := next(iter(sorted(folder.glob("*splits.mat"))), None)):
         raise UserError(f"{folder} has no splits.mat. Download {_LIST_URL} and put it there.")
@@ -73,8 +76,6 @@ def _labelled_shots(request: Request, path: Path) -> Iterator[Shot]:
 
 @contextlib.contextmanager
 def _hdf5(path: Path) -> Iterator[Any]:
-    import h5py
-
     with files.reading(path), path.open("rb") as stream, h5py.File(stream) as file:
         yield file
 

@@ -11,17 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from depth_motion.data import transforms
+from depth_motion.data import sources, transforms
 from depth_motion.data.readers.stereo_layouts import SETS, Layout, StereoSet
-from depth_motion.data.sources import (
-    Frame,
-    Request,
-    Shot,
-    Source,
-    is_listed,
-    read_mask,
-    without_variant,
-)
+from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import UserError, choose
 from depth_motion.io import files, images
 
@@ -91,7 +83,7 @@ def shots(dataset: StereoSet, request: Request, downloads: Path) -> Iterator[Sho
             watched,
             [read],
             "stereo",
-            scene=without_variant(pair.groups["scene"]),
+            scene=sources.without_variant(pair.groups["scene"]),
         )
 
 
@@ -99,7 +91,9 @@ def _pairs(dataset: StereoSet, request: Request) -> Iterator[_Pair]:
     held_out = request.options["held_out"] or dataset.usually_held_out
     for left in files.walk(request.root, images.suffixes()):
         for pair in _fitting(dataset, left):
-            is_test = bool(pair.groups.get("test")) or is_listed(pair.groups["scene"], held_out)
+            is_test = bool(pair.groups.get("test")) or sources.is_listed(
+                pair.groups["scene"], held_out
+            )
             if is_test != (request.split == "test"):
                 break
             if "disparity" not in request.fields or pair.truth(request):
@@ -123,12 +117,12 @@ def _once_a_scene(pairs: Iterable[_Pair], widest: int) -> list[_Pair]:
     """Of each scene's sizes and variants, the one nearest to the published one at that width."""
     copies = collections.defaultdict(list)
     for pair in pairs:
-        copies[without_variant(pair.groups["scene"])].append(pair)
+        copies[sources.without_variant(pair.groups["scene"])].append(pair)
 
     def preference(pair: _Pair) -> tuple[bool, bool, int, bool]:
         scene, width = pair.groups["scene"], images.read_size(pair.left)[1]
         is_small = width <= widest // 2  # It would have to be enlarged.
-        is_variant = scene != without_variant(scene)
+        is_variant = scene != sources.without_variant(scene)
         return is_small, is_variant, -width if is_small else width, "imperfect" in scene
 
     chosen = [min(own, key=preference) for own in copies.values()]
@@ -177,10 +171,10 @@ def _read(
         if request.truth != "all_pixels" and not (request.truth and layout.is_official(masks)):
             disparity[disparity > np.arange(left.shape[1])] = np.nan  # Outside the right view.
     for path in objects:
-        frame["mask"] = same_size(read_mask(path), path)
+        frame["mask"] = same_size(sources.read_mask(path), path)
     while frame["image"].shape[1] > (widest or np.inf):
         height, width = frame["image"].shape[:2]
-        frame = transforms.apply_view(frame, transforms.View((height // 2, width // 2)))
+        frame = transforms.crop_and_resize(frame, transforms.Crop((height // 2, width // 2)))
     return frame
 
 

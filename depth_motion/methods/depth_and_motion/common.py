@@ -10,14 +10,16 @@ import numpy as np
 from jaxtyping import Array, Float, Scalar, Shaped
 from ml_collections import ConfigDict
 
-from depth_motion.data.clips import ClipSpec
+from depth_motion.compatibility import When
 from depth_motion.errors import UserError
 from depth_motion.geometry.warp import Warp
 from depth_motion.io import images, pictures
+from depth_motion.methods.depth_and_motion.examples import ClipSpec
 from depth_motion.ops.sampling import sample_bilinear
 
 # Flat depth, or motion that throws most pixels out of view, can lower the loss and learn nothing.
 FLOORS = {"depth_contrast": 0.05, "in_view_share": 0.3}
+MAY_CHANGE = dict.fromkeys(("model.intrinsics", "model.object_motion"), When.FINE_TUNING)
 
 
 def clip_spec(config: ConfigDict, extra_fields: list[str], outer_frames: bool) -> ClipSpec:

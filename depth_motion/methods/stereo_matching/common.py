@@ -1,6 +1,7 @@
 """What the learned and the classical matchers share."""
 
 import dataclasses
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,19 +9,25 @@ from jax import lax
 from jaxtyping import Array, Real
 from ml_collections import ConfigDict
 
+from depth_motion.compatibility import When
 from depth_motion.errors import UserError, choose
 from depth_motion.io.images import standardise
 from depth_motion.methods.contract import Batch
+from depth_motion.methods.stereo_matching import stereo_method, tiling
+from depth_motion.methods.stereo_matching.refinement import Mask
 from depth_motion.ops.resize import Size
-from depth_motion.stereo import bands, chain
-from depth_motion.stereo.refinement import Mask
 
+SHARED_FIELDS: dict[str, Any] = {
+    "task": "disparity",
+    "units": "pixels",
+    "may_change": {"stereo": When.ALWAYS, "model.matcher": When.LOADING},
+}
 _BLOCK = 32
 
 
-def constants(stereo: ConfigDict) -> chain.Constants:
+def constants(stereo: ConfigDict) -> stereo_method.Constants:
     """The preset, with whichever of its constants the config sets."""
-    preset = choose(chain.PRESETS, stereo.preset, "stereo.preset")
+    preset = choose(stereo_method.PRESETS, stereo.preset, "stereo.preset")
     given = {name: stereo[name] for name in dataclasses.asdict(preset) if stereo[name] is not None}
     for name in given.keys() & {"q1", "q2", "v", "p2"}:
         if given[name] <= 0:
@@ -32,7 +39,7 @@ def constants(stereo: ConfigDict) -> chain.Constants:
 
 
 def predict(
-    match: bands.Matcher, batch: Batch, standardised: bool = True, volumes: int = 1
+    match: tiling.Matcher, batch: Batch, standardised: bool = True, volumes: int = 1
 ) -> Batch:
     """Matches each pair. `volumes` is the matcher's memory, relative to the default's."""
     count = batch["disparities"].shape[-1]  # A shape, because it must be known when compiling.
@@ -42,7 +49,7 @@ def predict(
         if standardised:
             own = _measured(left.shape, example.get("filled", jnp.array(left.shape)))
             left, right = standardise(left, own), standardise(right, own)
-        disparity, valid = bands.in_bands(match, left, right, count, bands.MAX_VOLUME // volumes)
+        disparity, valid = tiling.in_tiles(match, left, right, count, tiling.MAX_VOLUME // volumes)
         return {"disparity": disparity, "valid": valid}
 
     return lax.map(pair, batch)

@@ -4,22 +4,25 @@ from functools import partial
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Key, Scalar
+import optax
+from jaxtyping import Array, Bool, Float, Key, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.data.patches import Distortion, Patches, PatchSpec, blank_patches
+from depth_motion.backbones.layers import compute_dtype
 from depth_motion.errors import UserError, choose
 from depth_motion.io import images
-from depth_motion.losses import matching
-from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, compute_dtype
-from depth_motion.methods.stereo_matching import common
-from depth_motion.models.matcher import Decision, Features, Tower
-from depth_motion.ops import products
-from depth_motion.stereo import chain, costs
-from depth_motion.stereo.costs import Grey, Volume
-from depth_motion.stereo.refinement import Disparity, Mask
+from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one
+from depth_motion.methods.stereo_matching import common, costs, examples, stereo_method
+from depth_motion.methods.stereo_matching.costs import Grey, Volume
+from depth_motion.methods.stereo_matching.networks import Decision, Features, Tower
+from depth_motion.methods.stereo_matching.refinement import Disparity, Mask
+from depth_motion.ops import products, safe
+from depth_motion.ops.resize import tent
+
+Scores = Float[Array, " n"]
 
 
 class Network(nn.Module):
@@ -52,11 +55,10 @@ class Network(nn.Module):
 
 
 def build(config: ConfigDict) -> Method:
-    """Binds the config."""
     network, constants = Network(config.model), common.constants(config.stereo)
     objective = choose(_OBJECTIVES, config.loss.kind, "loss.kind")
     spec = _patch_spec(config)
-    blank = blank_patches(spec)
+    blank = examples.blank_patches(spec)
 
     def init(key: Key[Array, ""], num_videos: int) -> Params:
         batch = batch_of_one(blank)
@@ -69,20 +71,19 @@ def build(config: ConfigDict) -> Method:
     def predict(params: Params, batch: Batch) -> Batch:
         def match(left: Grey, right: Grey, count: int) -> tuple[Disparity, Mask]:
             cost, highest = network.bind({"params": params}).cost(left, right, count)
-            return chain.match(cost, highest, left, right, constants)
+            return stereo_method.match(cost, highest, left, right, constants)
 
         return common.predict(match, batch, volumes=4 if constants.exact else 1)
 
     return Method(
-        task="disparity",
-        units="pixels",
         fields=("right", "disparity"),
-        examples=partial(Patches, spec=spec),
+        examples=partial(examples.Patches, spec=spec),
         blank_example=blank,
         init=init,
         loss=loss,
         predict=predict,
         draw=_draw,
+        **common.SHARED_FIELDS,
     )
 
 
@@ -98,8 +99,8 @@ def _one_false_match(network: Network, batch: Batch, settings: ConfigDict) -> tu
     left, *rights = jnp.unstack(features.reshape(len(patches), 3, -1), axis=1)
     positive, negative = (network.similarity(left, right) for right in rights)
     if network.model.dense_layers:
-        return matching.cross_entropy(positive, negative), (positive > negative).mean()
-    return matching.hinge(positive, negative, settings.margin), (positive > negative).mean()
+        return cross_entropy(positive, negative), (positive > negative).mean()
+    return hinge(positive, negative, settings.margin), (positive > negative).mean()
 
 
 def _whole_rows(network: Network, batch: Batch, settings: ConfigDict) -> tuple[Scalar, Scalar]:
@@ -108,14 +109,14 @@ def _whole_rows(network: Network, batch: Batch, settings: ConfigDict) -> tuple[S
     features = network.tower(strips.reshape(-1, *strips.shape[2:]))
     left, right = jnp.unstack(features.reshape(*strips.shape, -1), axis=1)
     cosines = products.matmul(left, right.mT)
-    value = matching.row_softmax(cosines / settings.temperature, batch["column"], batch["known"])
+    value = row_softmax(cosines / settings.temperature, batch["column"], batch["known"])
     return value, jnp.exp(-value)
 
 
 _OBJECTIVES = {"rows": _whole_rows, "patches": _one_false_match}
 
 
-def _patch_spec(config: ConfigDict) -> PatchSpec:
+def _patch_spec(config: ConfigDict) -> examples.PatchSpec:
     data, side = config.data, 1 + 2 * (sum(config.model.dilations) + config.model.census_radius)
     if len(data.strip) != 2 or min(data.strip) < 1 or len(config.loss.offsets) != 3:
         raise UserError("config.data.strip takes two sizes, and config.loss.offsets three numbers.")
@@ -126,5 +127,27 @@ def _patch_spec(config: ConfigDict) -> PatchSpec:
     size, offsets = (side, side), config.loss.offsets
     if config.loss.kind == "rows":
         size, offsets = data.strip, ()
-    distortions = Distortion(**data.both_views), Distortion(**data.right_view)
-    return PatchSpec(size, *distortions, offsets, data.bottom_rows, data.flip_rows)
+    distortions = examples.Distortion(**data.both_views), examples.Distortion(**data.right_view)
+    return examples.PatchSpec(size, *distortions, offsets, data.bottom_rows, data.flip_rows)
+
+
+def hinge(positive: Scores, negative: Scores, margin: float) -> Scalar:
+    """Zero where the true match is more similar than the false one by `margin`."""
+    return jnp.maximum(margin + negative - positive, 0).mean()
+
+
+def cross_entropy(positive: Scores, negative: Scores) -> Scalar:
+    """Of the logits of true and false matches."""
+    both = (optax.sigmoid_binary_cross_entropy(x, y) for x, y in ((positive, 1), (negative, 0)))
+    return sum(both, jnp.zeros(())).mean() / 2
+
+
+def row_softmax(
+    logits: Float[Array, "n h w candidates"],
+    column: Float[Array, "n h w"],
+    known: Bool[Array, "n h w"],
+) -> Scalar:
+    """Cross-entropy over a whole row of candidates, with the label shared by the nearest two."""
+    label = tent(jnp.arange(logits.shape[-1]) - column[..., None])
+    error = jax.nn.logsumexp(logits, -1) - (label * logits).sum(-1)
+    return safe.masked_mean(error, known).mean()

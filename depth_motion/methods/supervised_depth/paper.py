@@ -6,22 +6,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Key, Scalar
 from ml_collections import ConfigDict
 
+from depth_motion.backbones import pretrained, resnet
+from depth_motion.backbones.layers import compute_dtype
 from depth_motion.data.prepared import Frames
 from depth_motion.errors import UserError, one_of
 from depth_motion.methods import batch_norm
-from depth_motion.methods.contract import (
-    STATISTICS,
-    Batch,
-    Loss,
-    Method,
-    Params,
-    compute_dtype,
-    to_float,
-)
-from depth_motion.methods.supervised_depth import common
-from depth_motion.models import pretrained, resnet, up_projection
-from depth_motion.models.fusion import FusionNet
-from depth_motion.models.up_projection import FOLDED
+from depth_motion.methods.contract import STATISTICS, Batch, Loss, Method, Params, to_float
+from depth_motion.methods.supervised_depth import common, up_projection
+from depth_motion.methods.supervised_depth.fusion import FusionNet
+from depth_motion.methods.supervised_depth.up_projection import FOLDED
 
 _CHOICES = {
     "resnet": tuple(resnet.ARCHITECTURES),
@@ -33,7 +26,6 @@ _CHOICES = {
 
 
 def build(config: ConfigDict) -> Method:
-    """Binds the config."""
     model, dtype = config.model, compute_dtype(config.model.dtype)
     _check(model)
     network = FusionNet(

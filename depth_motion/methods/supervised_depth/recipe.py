@@ -5,20 +5,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Key, Scalar
 from ml_collections import ConfigDict
 
+from depth_motion.backbones import decoder
+from depth_motion.backbones.layers import compute_dtype
 from depth_motion.data.prepared import Frames
 from depth_motion.errors import UserError, one_of
 from depth_motion.methods import encoding
-from depth_motion.methods.contract import (
-    Batch,
-    Loss,
-    Method,
-    Params,
-    batch_of_one,
-    compute_dtype,
-    to_float,
-)
+from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, to_float
 from depth_motion.methods.supervised_depth import common
-from depth_motion.models import heads
 
 
 class Network(nn.Module):
@@ -31,17 +24,16 @@ class Network(nn.Module):
         model, image = self.model, to_float(batch["image"])
         maps = encoding.maps(model, batch)
         dtype, stride = compute_dtype(model.dtype), model.output_stride
-        head = heads.DepthHead(model.width, model.fine_width, stride, dtype, name="head")
+        head = decoder.DepthHead(model.width, model.fine_width, stride, dtype, name="head")
         typical = jnp.exp(self.param("log_typical_depth", nn.initializers.zeros, ()))
-        return typical / (heads.TYPICAL_DEPTH * head(image, maps)[0])
+        return typical / (decoder.TYPICAL_DEPTH * head(image, maps)[0])
 
 
 def build(config: ConfigDict) -> Method:
-    """Binds the config."""
     data, network, fields = config.data, Network(config.model), common.shared_fields(config)
     if any(side % 4 for side in (data.height, data.width, *data.crop)):
         raise UserError("config.data.height, width and crop must be multiples of 4.")
-    one_of(heads.OUTPUT_STRIDES, config.model.output_stride, "model.output_stride")
+    one_of(decoder.OUTPUT_STRIDES, config.model.output_stride, "model.output_stride")
 
     def init(key: Key[Array, ""], num_videos: int) -> Params:
         return network.init(key, batch_of_one(fields["blank_example"]))["params"]

@@ -9,12 +9,13 @@ import numpy as np
 from jaxtyping import Array, Key, Scalar
 from ml_collections import ConfigDict
 
+from depth_motion.backbones import pretrained
+from depth_motion.backbones.layers import compute_dtype
 from depth_motion.errors import UserError
 from depth_motion.methods import batch_norm
-from depth_motion.methods.contract import Batch, Loss, Method, Params, compute_dtype, to_float
+from depth_motion.methods.contract import Batch, Loss, Method, Params, to_float
 from depth_motion.methods.view_synthesis import common
-from depth_motion.models import pretrained
-from depth_motion.models.deep3d import Deep3D
+from depth_motion.methods.view_synthesis.deep3d import Deep3D
 from depth_motion.ops.conv import Maps
 from depth_motion.ops.resize import Size
 from depth_motion.rendering import dibr
@@ -24,7 +25,6 @@ _VGG_STAGES = (2, 2, 3, 3, 3)
 
 
 def build(config: ConfigDict) -> Method:
-    """Binds the config."""
     model, planes = config.model, common.shifts(config.model)
     spec = common.still_spec(config.data, multiple=32)
     crop = spec.crop or spec.size

@@ -1,25 +1,39 @@
 """The default: a light head on a shared encoder scores each plane in the left view."""
 
+from collections.abc import Sequence
+
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Key, Scalar
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Key, Scalar
 from ml_collections import ConfigDict
 
+from depth_motion.backbones.decoder import decode
+from depth_motion.backbones.layers import compute_dtype
 from depth_motion.methods import encoding
-from depth_motion.methods.contract import (
-    Batch,
-    Loss,
-    Method,
-    Params,
-    batch_of_one,
-    compute_dtype,
-    to_float,
-)
+from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, to_float
 from depth_motion.methods.view_synthesis import common
-from depth_motion.models.heads import PlaneHead
+from depth_motion.ops.conv import Maps
 from depth_motion.ops.resize import resize
 from depth_motion.ops.shift import seen_from_right, shifter
 from depth_motion.rendering.selection import Planes, expected_disparity
+
+
+class PlaneHead(nn.Module):
+    """Returns a logit for each plane of disparity, at a quarter of the image's size."""
+
+    planes: int
+    width: int = 32
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, images: Float[Array, "n h w 3"], maps: Sequence[Maps]
+    ) -> Float[Array, "n planes low_h low_w"]:
+        x = decode(images, maps, 3 * self.width, self.width, self.dtype)
+        kernel = self.param("kernel", nn.initializers.zeros, (self.width, self.planes))
+        bias = self.param("bias", nn.initializers.zeros, (self.planes, 1, 1))
+        return jnp.einsum("nhwc,cp->nphw", x.astype(jnp.float32), kernel) + bias
 
 
 class Network(nn.Module):
@@ -35,7 +49,6 @@ class Network(nn.Module):
 
 
 def build(config: ConfigDict) -> Method:
-    """Binds the config."""
     spec, planes = common.still_spec(config.data, multiple=4), common.shifts(config.model)
     network, fields = Network(config.model), common.shared_fields(spec)
 

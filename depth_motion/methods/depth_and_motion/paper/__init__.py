@@ -8,29 +8,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Key, Scalar, ScalarLike
 from ml_collections import ConfigDict
 
-from depth_motion.data.clips import Clips, blank_clip
+from depth_motion.backbones import pretrained
+from depth_motion.backbones.layers import compute_dtype
 from depth_motion.geometry import rigid
-from depth_motion.methods.contract import (
-    Batch,
-    Loss,
-    Method,
-    Params,
-    batch_of_one,
-    compute_dtype,
-    to_float,
-)
+from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, to_float
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.common import opposite, twice, unpair
-from depth_motion.methods.depth_and_motion.paper import assisted_start, health
-from depth_motion.methods.depth_and_motion.paper.loss import (
-    Scene,
-    compare,
-    loss_terms,
-    normalise_scale,
-)
-from depth_motion.models import paper_motion, pretrained
-from depth_motion.models.intrinsics import Intrinsics
-from depth_motion.models.paper_depth import PaperDepthNet
+from depth_motion.methods.depth_and_motion.examples import Clips, blank_clip
+from depth_motion.methods.depth_and_motion.intrinsics import Intrinsics
+from depth_motion.methods.depth_and_motion.paper import assisted_start, loss, motion_network
+from depth_motion.methods.depth_and_motion.paper.depth_network import PaperDepthNet
 from depth_motion.ops.resize import max_pool
 
 
@@ -44,7 +31,7 @@ class Networks(nn.Module):
         dtype = compute_dtype(model.dtype)
         widths = [model.encoder.width << stage for stage in range(4)]
         self.depth = PaperDepthNet(widths, model.reflect_padding, dtype)
-        self.motion = paper_motion.PaperMotionNet(model.motion_width, dtype)
+        self.motion = motion_network.PaperMotionNet(model.motion_width, dtype)
         self.intrinsics = Intrinsics(model.intrinsics, (data.height, data.width))
 
     def __call__(
@@ -54,7 +41,7 @@ class Networks(nn.Module):
         keys: Key[Array, " n"] | None = None,
         num_videos: int = 0,
         assistance: ScalarLike = 0.0,
-    ) -> Scene:
+    ) -> loss.Outputs:
         model = self.config.model
         image = to_float(unpair(batch["pair"]))
         depth = self.depth(image, noise, keys)
@@ -63,18 +50,17 @@ class Networks(nn.Module):
         motion = self.motion(jnp.concatenate([frame, opposite(frame)], -1), assistance)
         residual = motion.residual * model.object_motion
         if model.auto_mask:
-            residual = paper_motion.keep_above_average(residual)
+            residual = motion_network.keep_above_average(residual)
         if "mask" in batch:
             residual *= _dilate(unpair(batch["mask"]), model.mask_dilation)
         video, flipped = (twice(batch[k]) if k in batch else None for k in ("video", "flipped"))
         guess = twice(batch["intrinsics"])
         intrinsics = self.intrinsics(guess, motion.bottleneck, video, flipped, num_videos)
         intrinsics = (intrinsics + opposite(intrinsics)) / 2
-        return Scene(image, depth, motion.angles, motion.translation, residual, intrinsics)
+        return loss.Outputs(image, depth, motion.angles, motion.translation, residual, intrinsics)
 
 
 def build(config: ConfigDict) -> Method:
-    """Binds the config."""
     spec = common.clip_spec(config, ["mask"] if config.model.use_masks else [], outer_frames=False)
     networks, blank = Networks(config), blank_clip(spec)
 
@@ -95,7 +81,8 @@ def build(config: ConfigDict) -> Method:
         adapt=lambda params, frames: params | assisted_start.state(config.train.assisted_steps),
         constrain=_keep_scales_positive,
         per_video=("intrinsics",) * (config.model.intrinsics == "per_video"),
-        floors=health.FLOORS,
+        may_change=common.MAY_CHANGE,
+        floors=loss.FLOORS,
     )
 
 
@@ -105,19 +92,21 @@ def _loss(
     settings = networks.config.loss
     noise = settings.norm_noise * _ramp(progress, 0, settings.norm_noise_ramp) ** 2
     keys = unpair(jax.vmap(jax.random.split)(keys))
-    scene = networks.bind({"params": params})(batch, noise, keys, 0, assisted_start.weight(params))
+    outputs = networks.bind({"params": params})(
+        batch, noise, keys, 0, assisted_start.weight(params)
+    )
     burn_in = _ramp(progress, settings.motion_burn_in / 2, settings.motion_burn_in)
-    scene = scene._replace(residual=scene.residual * burn_in)
+    outputs = outputs._replace(residual=outputs.residual * burn_in)
     if settings.normalise_scale:
-        scene = normalise_scale(scene)
+        outputs = loss.normalise_scale(outputs)
     wrap_around = not settings.weights.motion_sparsity
-    terms = loss_terms(scene, settings.levels, settings.sparsity, wrap_around)
-    warp, warped, _ = compare(scene)
+    terms = loss.loss_terms(outputs, settings.levels, settings.sparsity, wrap_around)
+    warp, warped, _ = loss.compare(outputs)
     return Loss(
         common.weighted(terms, settings.weights),
-        common.diagnostics(scene.depth, warp, scene.intrinsics)
-        | health.signs_of_learning(scene, warp, warped),
-        common.snapshot(scene.image, scene.depth, scene.translation, scene.residual, warp),
+        common.diagnostics(outputs.depth, warp, outputs.intrinsics)
+        | loss.signs_of_learning(outputs, warp, warped),
+        common.snapshot(outputs.image, outputs.depth, outputs.translation, outputs.residual, warp),
         assisted_start.advance(params),
     )
 
@@ -127,14 +116,14 @@ def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
     if "next_image" not in batch:
         return {"depth": networks.depth(to_float(batch["image"]))}
     pair = jnp.stack([batch["image"], batch["next_image"]], 1)
-    scene = networks({"pair": pair, **batch}, assistance=assisted_start.weight(params))
-    scene = jax.tree.map(lambda x: x[: len(pair)], scene)
-    rotation = rigid.rotation_from_angles(scene.angles)
+    outputs = networks({"pair": pair, **batch}, assistance=assisted_start.weight(params))
+    outputs = jax.tree.map(lambda x: x[: len(pair)], outputs)
+    rotation = rigid.rotation_from_angles(outputs.angles)
     return {
-        "depth": scene.depth,
-        "next_from_current": rigid.transform_matrix(rotation, scene.translation),
-        "object_motion": scene.residual,
-        "intrinsics": scene.intrinsics,
+        "depth": outputs.depth,
+        "next_from_current": rigid.transform_matrix(rotation, outputs.translation),
+        "object_motion": outputs.residual,
+        "intrinsics": outputs.intrinsics,
     }
 
 
@@ -147,7 +136,7 @@ def _load_pretrained(source: str, params: Params) -> Params:
 
 def _keep_scales_positive(params: Params) -> Params:
     names = ("rotation_scale", "translation_scale")
-    scales = {name: jnp.maximum(params["motion"][name], paper_motion.MIN_SCALE) for name in names}
+    scales = {name: jnp.maximum(params["motion"][name], motion_network.MIN_SCALE) for name in names}
     return {**params, "motion": params["motion"] | scales}
 
 

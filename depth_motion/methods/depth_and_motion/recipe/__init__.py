@@ -7,28 +7,23 @@ import jax.numpy as jnp
 from jaxtyping import Array, Key, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.data.clips import Clips, blank_clip
+from depth_motion.backbones.decoder import OUTPUT_STRIDES
 from depth_motion.errors import UserError, choose, one_of
 from depth_motion.geometry import alignment, cameras, rigid
 from depth_motion.methods import encoding
 from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, to_float
 from depth_motion.methods.depth_and_motion import common
-from depth_motion.methods.depth_and_motion.recipe.clip import observe
+from depth_motion.methods.depth_and_motion.examples import Clips, blank_clip
+from depth_motion.methods.depth_and_motion.recipe.forward import forward
+from depth_motion.methods.depth_and_motion.recipe.heads import moving_gate, velocity
 from depth_motion.methods.depth_and_motion.recipe.loss import batch_loss
-from depth_motion.methods.depth_and_motion.recipe.networks import (
-    Networks,
-    grey,
-    moving_gate,
-    velocity,
-)
-from depth_motion.models.heads import OUTPUT_STRIDES
+from depth_motion.methods.depth_and_motion.recipe.networks import Networks, grey
 from depth_motion.ops.resize import average_pool
 
 _FIELDS_FOR_METRES = {"none": [], "stereo": ["baseline"], "speed": ["travel"], "camera_height": []}
 
 
 def build(config: ConfigDict) -> Method:
-    """Binds the config."""
     _check(config)
     extra_fields = choose(_FIELDS_FOR_METRES, config.metres.source, "metres.source")
     spec = common.clip_spec(config, extra_fields, outer_frames=True)
@@ -50,6 +45,7 @@ def build(config: ConfigDict) -> Method:
         draw=common.draw,
         units="relative" if config.metres.source == "none" else "metres",
         per_video=("intrinsics",) * (config.model.intrinsics == "per_video"),
+        may_change=common.MAY_CHANGE,
         floors=common.FLOORS,
         **encoding.hooks(config.model, "pair"),
     )
@@ -57,19 +53,19 @@ def build(config: ConfigDict) -> Method:
 
 def _run_each(networks: Networks, batch: Batch, num_videos: int) -> None:
     """Creates every parameter, without the seconds that tracing the loss takes."""
-    clip = observe(networks, batch, num_videos)
+    clip = forward(networks, batch, num_videos)
     if networks.config.model.object_motion:
         image, pose = grey(clip.views(2).image), (clip.rotations[0], clip.translations[0])
         camera, direction = clip.camera(2), clip.directions[0]
-        networks.object_motion(clip.structure, image, image, pose, camera, direction)
+        networks.object_motion(clip.prediction, image, image, pose, camera, direction)
 
 
 def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
     config, networks = networks.config, networks.bind({"params": params})
     image = to_float(batch["image"])
-    structure = networks.structure(image)
-    unit = jnp.ones(len(image)) if config.metres.source == "none" else structure.unit
-    result = {"depth": unit[:, None, None] / structure.inverse_depth}
+    prediction = networks.predict_depth(image)
+    unit = jnp.ones(len(image)) if config.metres.source == "none" else prediction.unit
+    result = {"depth": unit[:, None, None] / prediction.inverse_depth}
     if "next_image" not in batch:
         return result
 
@@ -78,12 +74,12 @@ def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
     pose, bottleneck = networks.camera_motion(current, following)
     intrinsics = networks.intrinsics(batch["intrinsics"], bottleneck, batch.get("video"))
     camera = cameras.resize_intrinsics(intrinsics, image.shape[1:3], size)
-    depth = 1 / structure.inverse_depth_at(size)
+    depth = 1 / prediction.inverse_depth_at(size)
     pose = alignment.align(current, following, depth, camera, pose, (4, 2, 1), iterations=6)
     field = jnp.zeros((len(image), 1, 1, 3))
     if config.model.object_motion:
         forwards = jnp.ones(len(image))
-        motion = networks.object_motion(structure, current, following, pose, camera, forwards)
+        motion = networks.object_motion(prediction, current, following, pose, camera, forwards)
         field = velocity(motion, pose[1], forwards)
         field *= moving_gate(motion)[..., None]
     return result | {

@@ -6,11 +6,11 @@ from jaxtyping import Array, Float, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.geometry.ground import Ground, fit_ground
-from depth_motion.losses import consistency, depth_priors, reprojection
 from depth_motion.methods.contract import Batch, Loss
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.common import opposite
-from depth_motion.methods.depth_and_motion.recipe.clip import Clip, observe
+from depth_motion.methods.depth_and_motion.losses import consistency, priors, reprojection
+from depth_motion.methods.depth_and_motion.recipe.forward import Clip, forward
 from depth_motion.methods.depth_and_motion.recipe.metres import scale_terms
 from depth_motion.methods.depth_and_motion.recipe.networks import Networks
 from depth_motion.methods.depth_and_motion.recipe.object_motion import object_motion_terms
@@ -22,7 +22,7 @@ def batch_loss(networks: Networks, batch: Batch, progress: Scalar) -> Loss:
     """All terms for one batch. `networks` is bound to its parameters."""
     config = networks.config
     settings = config.loss
-    clip = observe(networks, batch)
+    clip = forward(networks, batch)
     ground = fit_ground(clip.inverse_depth(4), clip.camera(4), settings.camera_pitch)
     if not settings.driving:
         ground = ground._replace(inverse_depth=jnp.zeros_like(ground.inverse_depth))
@@ -34,7 +34,7 @@ def batch_loss(networks: Networks, batch: Batch, progress: Scalar) -> Loss:
     terms |= _depth_terms(clip, ground, residuals, settings, progress)
     terms |= scale_terms(clip, batch, ground, config.metres)
 
-    warp, inverse_depth = clip.warp_to_opposite(2, residuals[0]), clip.structure.inverse_depth
+    warp, inverse_depth = clip.warp_to_opposite(2, residuals[0]), clip.prediction.inverse_depth
     diagnostics = common.diagnostics(1 / inverse_depth, warp, clip.intrinsics)
     diagnostics["moving_share"] = jnp.mean(safe.squared_norm(residuals[0]) > 0)
     shown = (clip.views(2).image, 1 / inverse_depth, clip.translations[0], residuals[0], warp)
@@ -53,13 +53,13 @@ def _depth_terms(
         translations = clip.translations[:, :, None, None] + fields
         depth = 1 / clip.inverse_depth(factor)
         errors = reprojection.errors(clip.views(factor), depth, clip.rotations, translations)
-        return reprojection.best_side(errors, clip.exists).mean()
+        return reprojection.min_reprojection(errors, clip.exists).mean()
 
-    inverse_depth, coarse_depth = clip.structure.inverse_depth, 1 / clip.inverse_depth(8)
+    inverse_depth, coarse_depth = clip.prediction.inverse_depth, 1 / clip.inverse_depth(8)
     stride = clip.size(1)[0] // inverse_depth.shape[1]
     # At first the priors are the only clear signal, and they would flatten depth for good.
     ease_in = jnp.minimum(10 * progress, 1)
-    smoothness = depth_priors.smoothness(1 / inverse_depth, clip.views(stride).image)
+    smoothness = priors.smoothness(1 / inverse_depth, clip.views(stride).image)
     warp = clip.warp_to_opposite(8, residuals[0])
     agreement = consistency.relative_depth_consistency(coarse_depth, opposite(coarse_depth), warp)
     terms = {
@@ -69,5 +69,5 @@ def _depth_terms(
     }
     if settings.driving:
         predicted = clip.inverse_depth(4)
-        terms["below_ground"] = depth_priors.below_ground(predicted, ground.inverse_depth)
+        terms["below_ground"] = priors.below_ground(predicted, ground.inverse_depth)
     return terms

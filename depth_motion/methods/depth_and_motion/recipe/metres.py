@@ -5,12 +5,12 @@ from jax.lax import stop_gradient
 from jaxtyping import Scalar
 from ml_collections import ConfigDict
 
+from depth_motion.backbones.decoder import TYPICAL_DEPTH
 from depth_motion.geometry.ground import Ground
-from depth_motion.losses import reprojection
 from depth_motion.methods.contract import Batch, to_float
 from depth_motion.methods.depth_and_motion.common import twice, unpair
-from depth_motion.methods.depth_and_motion.recipe.clip import Clip
-from depth_motion.models.heads import TYPICAL_DEPTH
+from depth_motion.methods.depth_and_motion.losses import reprojection
+from depth_motion.methods.depth_and_motion.recipe.forward import Clip
 from depth_motion.ops import safe
 from depth_motion.ops.resize import average_pool
 
@@ -20,7 +20,7 @@ _FREE_LOG_RANGE = 2.0  # About TYPICAL_DEPTH. The depth head saturates at 3.
 
 def scale_terms(clip: Clip, batch: Batch, ground: Ground, metres: ConfigDict) -> dict[str, Scalar]:
     """Teaches the length of each frame's unit from one known length, or keeps it within bounds."""
-    unit = clip.structure.unit
+    unit = clip.prediction.unit
     if metres.source == "none":
         # No other term sees the unit. If it drifts to the head's limit, depth is flat for good.
         excess = jnp.abs(jnp.log(unit / TYPICAL_DEPTH)) - _FREE_LOG_RANGE
@@ -37,7 +37,7 @@ def scale_terms(clip: Clip, batch: Batch, ground: Ground, metres: ConfigDict) ->
 
 
 def _stereo_error(clip: Clip, batch: Batch) -> Scalar:
-    shift = -twice(batch["baseline"]) / clip.structure.unit
+    shift = -twice(batch["baseline"]) / clip.prediction.unit
     translation = shift[:, None, None, None] * jnp.array([1.0, 0.0, 0.0])
     rotation = jnp.broadcast_to(jnp.eye(3), clip.rotations[0].shape)
 

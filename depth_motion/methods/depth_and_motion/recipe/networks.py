@@ -11,22 +11,21 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
+from depth_motion.backbones import decoder
+from depth_motion.backbones.layers import compute_dtype
 from depth_motion.geometry import cameras, rigid
 from depth_motion.geometry.alignment import Grey, Pose
 from depth_motion.geometry.warp import warp_pixels
 from depth_motion.methods import encoding
-from depth_motion.methods.contract import compute_dtype
-from depth_motion.models import heads
-from depth_motion.models.intrinsics import Intrinsics
+from depth_motion.methods.depth_and_motion.intrinsics import Intrinsics
+from depth_motion.methods.depth_and_motion.recipe import heads
 from depth_motion.ops import safe
 from depth_motion.ops.conv import Maps
 from depth_motion.ops.resize import Size, average_pool, resize
 from depth_motion.ops.sampling import sample_bilinear
 
-_MIN_SPEED = 0.01  # Lets things move in front of a camera that stands still.
 
-
-class Structure(NamedTuple):
+class DepthPrediction(NamedTuple):
     """What one frame shows by itself."""
 
     inverse_depth: Float[Array, "n h w"]  # With a mean of 1.
@@ -48,20 +47,20 @@ class Networks(nn.Module):
     def setup(self) -> None:
         model, data = self.config.model, self.config.data
         dtype, self.encoder = compute_dtype(model.dtype), encoding.encoder(model)
-        self.depth = heads.DepthHead(3 * model.width, model.width, model.output_stride, dtype)
+        self.depth = decoder.DepthHead(3 * model.width, model.width, model.output_stride, dtype)
         self.pose = heads.PoseHead(model.width // 2)
         self.motion = heads.MotionHead(model.width)
         size = (data.height, data.width)
         self.intrinsics = Intrinsics(model.intrinsics, size, square_pixels=True)
 
-    def structure(
+    def predict_depth(
         self, image: Float[Array, "n h w 3"], maps: list[Maps] | None = None
-    ) -> Structure:
+    ) -> DepthPrediction:
         """`maps` are the encoder's output, if it is known already."""
         maps = self.encoder(image) if maps is None else maps
         inverse_depth, features = self.depth(image, maps)
         mean = inverse_depth.mean((1, 2))
-        return Structure(inverse_depth / mean[:, None, None], 1 / mean, features, maps[-1])
+        return DepthPrediction(inverse_depth / mean[:, None, None], 1 / mean, features, maps[-1])
 
     def camera_motion(self, earlier: Grey, later: Grey) -> tuple[Pose, Float[Array, "n c"]]:
         """From half-size frames: the motion forwards in time, and the features behind it."""
@@ -70,7 +69,7 @@ class Networks(nn.Module):
 
     def object_motion(
         self,
-        structure: Structure,
+        prediction: DepthPrediction,
         image: Grey,
         other: Grey,
         other_from_image: Pose,
@@ -81,33 +80,14 @@ class Networks(nn.Module):
         small, small_other = average_pool(image, 2), average_pool(other, 2)
         size = (small.shape[1], small.shape[2])
         intrinsics = cameras.resize_intrinsics(intrinsics, image.shape[1:], size)
-        inverse_depth = structure.inverse_depth_at(size)
+        inverse_depth = prediction.inverse_depth_at(size)
         cues = _cues(small, small_other, inverse_depth, other_from_image, intrinsics, direction)
-        return self.motion(structure.semantics, structure.features, stop_gradient(cues))
+        return self.motion(prediction.semantics, prediction.features, stop_gradient(cues))
 
 
 def grey(image: Float[Array, "*shape 3"]) -> Float[Array, "*shape"]:
     """The mean of the channels."""
     return safe.channel_sum(image) / 3
-
-
-def speed(translation: Float[Array, "*batch 3"]) -> Float[Array, "*batch"]:
-    """The camera's speed, in which object motion is measured."""
-    return jnp.sqrt(safe.squared_norm(translation) + _MIN_SPEED**2)
-
-
-def velocity(
-    motion: heads.ObjectMotion, translation: Float[Array, "n 3"], direction: Float[Array, " n"]
-) -> Float[Array, "n h w 3"]:
-    """What each pixel's own translation is, if it moves: the camera's travel plus its drift."""
-    translation = stop_gradient(translation)
-    signed_speed = direction * speed(translation)
-    return signed_speed[:, None, None, None] * motion.drift - translation[:, None, None]
-
-
-def moving_gate(motion: heads.ObjectMotion) -> Float[Array, "n h w"]:
-    """Nearly binary. A part-open gate would let the field make up for errors of depth."""
-    return stop_gradient(jnp.clip(motion.moving_logit + 0.5, 0, 1))
 
 
 def _cues(

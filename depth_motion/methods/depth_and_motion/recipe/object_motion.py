@@ -9,16 +9,11 @@ from jaxtyping import Array, Float, Scalar
 
 from depth_motion.geometry import alignment
 from depth_motion.geometry.ground import Ground
-from depth_motion.losses import consistency, depth_priors, motion_evidence, motion_priors
 from depth_motion.methods.depth_and_motion.common import opposite
-from depth_motion.methods.depth_and_motion.recipe.clip import Clip
-from depth_motion.methods.depth_and_motion.recipe.networks import (
-    Networks,
-    moving_gate,
-    speed,
-    velocity,
-)
-from depth_motion.models.heads import ObjectMotion
+from depth_motion.methods.depth_and_motion.losses import consistency, motion_evidence, priors
+from depth_motion.methods.depth_and_motion.recipe import heads
+from depth_motion.methods.depth_and_motion.recipe.forward import Clip
+from depth_motion.methods.depth_and_motion.recipe.networks import Networks
 from depth_motion.ops.resize import resize
 
 _MAX_MOVING_SHARE = 0.35
@@ -37,14 +32,14 @@ def object_motion_terms(
     )
     pose = (rotations[0], translations[0])
     motion = networks.object_motion(
-        clip.structure, image, neighbours[0], pose, views.intrinsics, clip.directions[0]
+        clip.prediction, image, neighbours[0], pose, views.intrinsics, clip.directions[0]
     )
-    signed_speeds = clip.directions * speed(translations)
+    signed_speeds = clip.directions * heads.speed(translations)
     depths = inverse_depth, resize(ground.inverse_depth, clip.size(2))
-    evidence = motion_evidence.weigh(
+    evidence = motion_evidence.compare_hypotheses(
         views, *depths, rotations, translations, signed_speeds, _CELL, settings.evidence_margin
     )
-    velocities = jax.vmap(velocity, (None, 0, 0))(motion, clip.translations, clip.directions)
+    velocities = jax.vmap(heads.velocity, (None, 0, 0))(motion, clip.translations, clip.directions)
 
     terms = _motion_priors(clip, motion, velocities[0], settings.sparsity)
     terms["motion_evidence"] = motion_evidence.evidence_loss(
@@ -52,26 +47,26 @@ def object_motion_terms(
     )
     # The field starts to learn once depth is roughly right, and to act once it has learned.
     terms = {name: term * (progress >= settings.motion_learns_from) for name, term in terms.items()}
-    moving = moving_gate(motion) * (progress >= settings.motion_acts_from)
+    moving = heads.moving_gate(motion) * (progress >= settings.motion_acts_from)
     # Where most of a frame is said to move, depth is wrong instead, and must go on learning.
     moving *= moving.mean((1, 2), keepdims=True) < _MAX_MOVING_SHARE
     if settings.driving:
-        terms["upright"] = depth_priors.upright(clip.inverse_depth(4), resize(moving, clip.size(4)))
+        terms["upright"] = priors.upright(clip.inverse_depth(4), resize(moving, clip.size(4)))
     return moving[..., None] * velocities, terms
 
 
 def _motion_priors(
-    clip: Clip, motion: ObjectMotion, own: Float[Array, "n h w 3"], sparsity: str
+    clip: Clip, motion: heads.ObjectMotion, own: Float[Array, "n h w 3"], sparsity: str
 ) -> dict[str, Scalar]:
     """The paper's three terms, on the field with its gate left soft."""
     gate = jax.nn.sigmoid(motion.moving_logit)[..., None]
     rotation, translation = stop_gradient((clip.rotations[0], clip.translations[0, :, None, None]))
     # Sparsity should close the gate. Slowing the object down would satisfy it just as well.
-    relative = gate * stop_gradient(own) / speed(translation)[..., None]
+    relative = gate * stop_gradient(own) / heads.speed(translation)[..., None]
     total, warp = translation + gate * own, clip.warp_to_opposite(8, gate * own)
     return {
-        "motion_sparsity": motion_priors.sparsity(relative, sparsity),
-        "motion_smoothing": motion_priors.group_smoothness(relative),
+        "motion_sparsity": priors.sparsity(relative, sparsity),
+        "motion_smoothing": priors.group_smoothness(relative),
         "translation_cycle": consistency.translation_cycle(
             rotation, total, opposite(total), warp, warp.in_view
         ),

@@ -1,0 +1,1 @@
+"""Networks that several methods share, and the import of their published weights."""

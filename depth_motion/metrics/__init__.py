@@ -1,1 +1,0 @@
-"""Scores for one image or one snippet, in NumPy."""

@@ -1,1 +1,0 @@
-"""Flax networks, and the import of their published weights."""

@@ -1,1 +1,0 @@
-"""From a rectified pair to its disparity. Left pixel x matches right pixel x - d."""

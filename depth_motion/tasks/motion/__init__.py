@@ -1,0 +1,17 @@
+"""Depth and motion from video, which adds to the task of depth."""
+
+import dataclasses
+
+from depth_motion.tasks import depth
+from depth_motion.tasks.motion import outputs, scoring
+from depth_motion.tasks.motion.predictor import MotionPredictor
+
+TASK = dataclasses.replace(
+    depth.TASK,
+    predictor=MotionPredictor,
+    score=scoring.score,
+    formats=outputs.FORMATS,
+    plan=outputs.plan,
+    write=outputs.write,
+    programs=lambda model: depth.TASK.programs(model) | {"motion": model.program()},
+)

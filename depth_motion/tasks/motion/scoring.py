@@ -1,0 +1,160 @@
+"""Scoring object motion, the trajectory and the intrinsics, beside depth."""
+
+import collections
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from depth_motion.data.pipeline import Example
+from depth_motion.data.prepared import Frames
+from depth_motion.data.sources import SNIPPET, Frame
+from depth_motion.data.transforms import guess_stored_intrinsics
+from depth_motion.io import pictures
+from depth_motion.tasks.depth import scoring as depth
+from depth_motion.tasks.depth.metrics import median_scale
+from depth_motion.tasks.depth.scoring import Predicted, Sample
+from depth_motion.tasks.motion.predictor import MotionPredictor
+from depth_motion.tasks.processing import resize_map
+from depth_motion.tasks.protocol import Pictures, Protocol, Scored
+
+Field = Float[np.ndarray, "pixels 3"]
+
+
+def score(predictor: MotionPredictor, frames: Frames, protocol: Protocol) -> Iterator[Scored]:
+    """Each frame that has true depth."""
+    metric, size = depth.in_metres(predictor), predictor.config.eval.batch_size
+    predictions = depth.in_batches(partial(_predict, predictor), _samples(frames), size)
+    for snippet in _snippets(predictions):
+        (shot, frame, _), result = snippet[0]
+        frame = depth.as_compared(frame, protocol)
+        if not (scores := depth.score_image(frame, result, protocol, metric)):
+            continue
+        valid = protocol.scored_pixels(frame["depth"])
+        if "object_motion" in frame and "object_motion" in result:
+            scores["motion"] = _score_objects(frame, result, valid)
+        path = [frame, *(sample.following for sample, _ in snippet if sample.following)]
+        results = [own for _, own in snippet]
+        scores["camera"] = _score_camera(path, results, not predictor.takes_intrinsics)
+        yield Scored(shot, scores, partial(draw, frame, result, metric), int(valid.sum()))
+
+
+def _samples(frames: Frames) -> Iterator[Sample]:
+    """The frames with true depth, and those whose motion a trajectory is made of."""
+    for segment in frames.segments:
+        own = (frames[segment.start + offset] for offset in range(segment.length))
+        for frame, following in itertools.pairwise(itertools.chain(own, [None])):
+            assert frame
+            if "depth" in frame or (following and "world_from_camera" in frame):
+                yield Sample(segment.shot, frame, following)
+
+
+def _predict(predictor: MotionPredictor, batch: list[Sample]) -> list[Example]:
+    """A segment's last frame has no motion, for want of a next one."""
+
+    def example(frame: Frame, following: Frame) -> Example:
+        known = predictor.takes_intrinsics and "intrinsics" in frame
+        camera = frame["intrinsics"] if known else guess_stored_intrinsics(frame)
+        return {"image": frame["image"], "next_image": following["image"], "intrinsics": camera}
+
+    examples = [example(frame, following or frame) for _, frame, following in batch]
+    results = predictor.run(examples, predictor.config.eval.batch_size)
+    return [
+        result if sample.following else {"depth": result["depth"]}
+        for sample, result in zip(batch, results, strict=True)
+    ]
+
+
+def _snippets(predictions: Iterator[Predicted]) -> Iterator[list[Predicted]]:
+    """Each frame with true depth, and as much of its trajectory as follows without a gap."""
+    window = collections.deque(itertools.islice(predictions, SNIPPET - 1))
+    while window:
+        snippet = [window.popleft()]
+        for later in window:
+            if later[0].frame is snippet[-1][0].following:
+                snippet.append(later)
+        if "depth" in snippet[0][0].frame:
+            yield snippet
+        window.extend(itertools.islice(predictions, 1))
+
+
+def _score_objects(frame: Frame, result: Example, valid: np.ndarray) -> dict[str, float]:
+    predicted = depth.resize_depth(result["depth"], valid.shape)[valid]
+    scale, true = median_scale(predicted, frame["depth"][valid]), frame["object_motion"][valid]
+    field = scale * resize_map(result["object_motion"], valid.shape)[valid]
+    return object_motion_errors(field, true, true.any(-1), float(frame["travel"]))
+
+
+def _score_camera(
+    frames: Sequence[Frame], results: Sequence[Example], learned_intrinsics: bool
+) -> dict[str, float]:
+    """The errors of the trajectory from the first frame on, and of that frame's intrinsics."""
+    scores = {}
+    if len(frames) == SNIPPET and all("world_from_camera" in frame for frame in frames):
+        steps = np.array([result["next_from_current"] for result in results[: SNIPPET - 1]], float)
+        poses = np.array([frame["world_from_camera"] for frame in frames])
+        scores["trajectory_error"] = trajectory_error(steps, poses)
+    if learned_intrinsics and "intrinsics" in results[0]:
+        scores |= intrinsics_errors(results[0]["intrinsics"], frames[0]["intrinsics"])
+    return scores
+
+
+def draw(frame: Frame, result: Example, metric: bool) -> Pictures:
+    """Depth's row of the picture, with each map followed by its object motion."""
+    row = depth.draw(frame, result, metric)
+    field = resize_map(result.get("object_motion", np.zeros((1, 1, 3))), frame["depth"].shape)
+    speed = float(np.linalg.norm(result.get("next_from_current", np.eye(4))[:3, 3]))
+    row |= {"object motion": pictures.colour_motion(field, speed)}
+    row["true depth"] = row.pop("true depth")
+    if "object_motion" in frame:
+        speed = float(frame["travel"])
+        row["true object motion"] = pictures.colour_motion(frame["object_motion"], speed)
+    return row
+
+
+def trajectory_error(
+    next_from_current: Float[np.ndarray, "steps 4 4"],
+    world_from_camera: Float[np.ndarray, "steps+1 4 4"],
+) -> float:
+    """The RMS error of a snippet's camera positions in metres, after fitting one scale.
+
+    Both paths start in the first camera's frame. Zhou et al. 2017 report this divided by the
+    root of the snippet's length.
+    """
+    chain = itertools.accumulate(np.linalg.inv(next_from_current), np.matmul, initial=np.eye(4))
+    predicted = np.array([pose[:3, 3] for pose in chain])
+    true = (np.linalg.inv(world_from_camera[0]) @ world_from_camera)[:, :3, 3]
+    scale = max(np.sum(predicted * true), 0) / max(np.sum(predicted**2), 1e-30)
+    return float(np.sqrt(np.mean(np.sum((scale * predicted - true) ** 2, -1))))
+
+
+def is_moving(
+    field: Float[np.ndarray, "*pixels 3"], camera_speed: float
+) -> Bool[np.ndarray, "*pixels"]:
+    """Where a field is faster than a third of the camera."""
+    return np.linalg.norm(field, axis=-1) > camera_speed / 3
+
+
+def object_motion_errors(
+    predicted: Field, true: Field, moving: Bool[np.ndarray, " pixels"], camera_speed: float
+) -> dict[str, float]:
+    """End-point errors in metres a frame, and the overlap of predicted and true moving pixels."""
+    error = np.linalg.norm(predicted - true, axis=-1)
+    detected = is_moving(predicted, camera_speed)
+    scores = {}
+    if moving.any():
+        scores["motion_error_moving"] = float(error[moving].mean())
+        scores["motion_iou"] = float((detected & moving).sum() / (detected | moving).sum())
+    if not moving.all():
+        scores["motion_error_static"] = float(error[~moving].mean())
+    return scores
+
+
+def intrinsics_errors(
+    predicted: Float[np.ndarray, "4"], true: Float[np.ndarray, "4"]
+) -> dict[str, float]:
+    """Errors of the focal lengths and of the principal point, as shares of the focal length."""
+    error = np.abs(predicted - true) / np.tile(true[:2], 2)
+    return {"focal_error": float(error[:2].mean()), "centre_error": float(error[2:].mean())}
