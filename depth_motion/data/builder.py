@@ -93,8 +93,9 @@ class DepthMotionFrames(_Builder):
     """One split of any dataset, resized for training, with any truth at its own size."""
 
     def __init__(self, source: Source, request: Request, name: str, data_dir: Path) -> None:
-        self.source, self._request = source, request
-        super().__init__(data_dir=data_dir, config=tfds.core.BuilderConfig(name=name))
+        self.source, self._request, config = source, request, tfds.core.BuilderConfig(name=name)
+        self.get_builder_config = lambda **_: config  # Or tfds warns that it is not listed.
+        super().__init__(data_dir=data_dir, config=config)
 
     def _requests(self, manager: tfds.download.DownloadManager) -> dict[str, Request]:
         return {SPLIT: self._request}
