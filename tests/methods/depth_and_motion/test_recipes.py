@@ -64,7 +64,7 @@ def test_each_frame_gets_the_cameras_motion_to_each_of_its_neighbours():
         return (steps[:, :3, :3], steps[:, :3, 3]), np.zeros((len(steps), 1))
 
     networks = SimpleNamespace(
-        structure=lambda *_: None, camera_motion=camera_motion, intrinsics=lambda guess, *_: guess
+        predict_depth=lambda *_: None, camera_motion=camera_motion, intrinsics=lambda guess, *_: guess
     )
     batch = {"pair": pictures([[1, 2], [5, 6]]), "outer": pictures([[0, 3], [4, 7]])}
     batch |= {"has_outer": np.array([[True, False], [True, True]]), "intrinsics": np.ones((2, 4))}
