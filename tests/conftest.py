@@ -5,6 +5,8 @@ import pytest
 
 # Two simulated devices, so that every training test runs through real data parallelism.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+# Most programs here run only a few times, and compile twice as fast like this.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 import depth_motion
 from depth_motion import runtime
@@ -13,6 +15,14 @@ from tests.helpers import tiny
 
 process.set_up()
 runtime.prepare()
+
+
+def pytest_collection_modifyitems(items):
+    """Each of two workers gets a half of the tests, and should begin it with one long run."""
+    long = [item for item in items if item.path.name == "test_learning.py"]
+    for number, item in enumerate(long):
+        items.remove(item)
+        items.insert(number * (len(items) + 1) // len(long), item)
 
 
 @pytest.fixture(scope="session", autouse=True)

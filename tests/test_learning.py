@@ -1,11 +1,22 @@
 """Whole runs, scored on rendered streets that they have not seen. Each takes a few minutes."""
 
 import json
+import re
 
 import nbclient
 import nbformat
+import pytest
 
 from tests import helpers
+
+
+@pytest.fixture(autouse=True)
+def as_a_user_runs(monkeypatch):
+    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
+    manual = (helpers.REPOSITORY / "docs/configuration.md").read_text()
+    for name, value in re.findall(r"(MALLOC_\w+)=(\d+)", manual):
+        monkeypatch.setenv(name, value)
 
 
 def scores(workdir):
@@ -15,7 +26,6 @@ def scores(workdir):
 def test_the_notebook_runs_and_its_demo_keeps_cars_at_the_cameras_speed_from_infinity(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
     monkeypatch.setenv("PYTHONPATH", str(helpers.REPOSITORY))
     notebook = nbformat.read(helpers.REPOSITORY / "notebooks/tour.ipynb", as_version=4)
     nbclient.execute(notebook, cwd=str(tmp_path))
@@ -28,9 +38,7 @@ def test_the_notebook_runs_and_its_demo_keeps_cars_at_the_cameras_speed_from_inf
 
 
 def test_the_papers_networks_and_losses_learn_depth(tmp_path):
-    process = helpers.script(
-        "train", "--config=demo_paper", f"--workdir={tmp_path}", JAX_NUM_CPU_DEVICES="1"
-    )
+    process = helpers.script("train", "--config=demo_paper", f"--workdir={tmp_path}")
     _, errors = process.communicate()
     assert process.returncode == 0, errors
     result = scores(tmp_path)

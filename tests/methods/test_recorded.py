@@ -8,14 +8,6 @@ import depth_motion
 from tests import noisy
 
 
-@pytest.fixture(autouse=True)
-def quick_compilation():
-    """These programs run once or twice, so optimising them would take longer than it saves."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 @pytest.mark.parametrize("name", noisy.PREDICTING)
 def test_predictions_are_as_recorded(name, tmp_path):
     model = depth_motion.load(noisy.write_workdir(name, tmp_path))

@@ -46,7 +46,7 @@ def test_a_sweep_resumes_and_reports_the_spread(data, tmp_path, capsys):
     assert len(settings.get_sweep("supervised_nyu_paper:small")) == 15
 
 
-def test_the_selection_experiment_from_errors_to_plots(tmp_path, monkeypatch):
+def test_the_training_set_experiment_from_errors_to_plots(tmp_path, monkeypatch):
     sets = {}
     for shade in (0, 1, 2):
         for number in (1, 2, 33):

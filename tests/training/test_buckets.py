@@ -7,6 +7,7 @@ import time
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
+from depth_motion import runtime
 from depth_motion.io import buckets
 from depth_motion.training import events
 from tests import bucket, helpers
@@ -23,6 +24,7 @@ def read_events(data):
 def test_a_run_lives_in_a_bucket_and_is_resumed_and_followed_from_other_hosts(tmp_path):
     def start(name, host, *words):
         own = server.environment | {"XDG_CACHE_HOME": str(tmp_path / host)}
+        own["JAX_COMPILATION_CACHE_DIR"] = str(runtime.cache_home() / "xla")
         return helpers.script(name, "--workdir=gs://bucket/run", *words, **own)
 
     def train(host, **changes):

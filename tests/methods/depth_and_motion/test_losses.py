@@ -82,16 +82,16 @@ def test_upright_pulls_a_moving_pixel_towards_the_one_below_and_not_the_reverse(
 def test_the_evidence_loss_equals_a_loop_over_cells():
     rng, shape = np.random.default_rng(0), (2, 3, 4)
     strength, sideways = rng.uniform(-1, 1, shape), rng.choice([-0.5, 0, 0.25], shape)
-    logit, drift = rng.normal(0, 2, shape), rng.normal(size=(*shape, 3))
+    logit, velocity = rng.normal(0, 2, shape), rng.normal(size=(*shape, 3))
     costs = []
     for cell in np.ndindex(shape):
-        chance, cost = 1 / (1 + np.exp(-logit[cell])), 0.01 * np.mean(drift[cell] ** 2)
+        chance, cost = 1 / (1 + np.exp(-logit[cell])), 0.01 * np.mean(velocity[cell] ** 2)
         if strength[cell] > 0:
-            miss = np.mean((drift[cell] - [sideways[cell], 0, 0]) ** 2)
+            miss = np.mean((velocity[cell] - [sideways[cell], 0, 0]) ** 2)
             costs.append(cost + 3 * strength[cell] * (miss - np.log(chance)))
         else:
             costs.append(cost + strength[cell] * np.log(1 - chance))
-    actual = jax.jit(evidence_loss)(Evidence(strength, sideways), logit, drift, 3.0)
+    actual = jax.jit(evidence_loss)(Evidence(strength, sideways), logit, velocity, 3.0)
     assert actual == pytest.approx(np.mean(costs), rel=1e-5)
 
 

@@ -24,6 +24,7 @@ from depth_motion.methods.depth_and_motion.recipe.forward import Clip, forward
 from depth_motion.methods.depth_and_motion.recipe.metres import scale_terms
 from depth_motion.methods.depth_and_motion.recipe.networks import DepthPrediction
 from depth_motion.ops.resize import average_pool
+from depth_motion.training.starting import initial_params
 from tests.helpers import SIZE, configure, frames, tiny
 
 KEY = jax.random.key(0)
@@ -64,7 +65,9 @@ def test_each_frame_gets_the_cameras_motion_to_each_of_its_neighbours():
         return (steps[:, :3, :3], steps[:, :3, 3]), np.zeros((len(steps), 1))
 
     networks = SimpleNamespace(
-        predict_depth=lambda *_: None, camera_motion=camera_motion, intrinsics=lambda guess, *_: guess
+        predict_depth=lambda *_: None,
+        camera_motion=camera_motion,
+        intrinsics=lambda guess, *_: guess,
     )
     batch = {"pair": pictures([[1, 2], [5, 6]]), "outer": pictures([[0, 3], [4, 7]])}
     batch |= {"has_outer": np.array([[True, False], [True, True]]), "intrinsics": np.ones((2, 4))}
@@ -108,7 +111,7 @@ def test_each_source_of_metres_is_best_satisfied_at_the_true_scale(source):
 
 def test_the_papers_start_is_assisted_and_then_its_model_is_the_published_one():
     method = methods.build(configure("demo_paper", SMALL_PAPER | {"train.assisted_steps": 4}))
-    published = jax.jit(method.init, static_argnums=1)(KEY, 1)
+    published = initial_params(method, 0, 1)
     a, b = np.array(frames(2, size=(32, 96)))
     batch = {
         "image": np.stack([a, b]),

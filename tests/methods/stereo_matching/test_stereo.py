@@ -236,7 +236,7 @@ def test_belief_propagation():
         )
 
 
-def test_bands_agree_with_the_whole_pair_and_the_exact_chain_finds_the_truth():
+def test_tiles_agree_with_the_whole_pair_and_the_exact_method_finds_the_truth():
     left, right, truth = stereo_pair(0, (150, 64))
     left, right = (jnp.float32(view[..., 0]) / 64 for view in (left, right))
     constants = dataclasses.replace(
