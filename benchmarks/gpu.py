@@ -83,19 +83,24 @@ def training(name: str, changes: dict[str, Any] | None = None) -> str:
 
 
 def input_wait() -> str:
-    """Examples are decoded and augmented as in training, by threads and not by Grain."""
+    """Examples are decoded, measured and augmented as at the start on KITTI, but not by Grain."""
     trainer = step.Trainer(config := configured("kitti", _AS_MONODEPTH2))
     size = config.data.height, config.data.width
-    known = {"intrinsics": cameras.guess_intrinsics(size)}
-    stored = [{"jpeg": images.encode(smooth_noise(*size, seed))} for seed in range(16)]
-    frames = dataclasses.replace(
-        Frames.of(stored), decode=lambda record: known | {"image": images.decode(record["jpeg"])}
-    )
-    examples = trainer.method.examples(frames)
+    strip = smooth_noise(size[0], size[1] + 32)
+    stored = [images.encode(strip[:, x : x + size[1]]) for x in range(0, 32, 2)]
+
+    def decode(number: int) -> dict[str, Any]:
+        # A camera of its own, so that no pair's flow is found under another's name.
+        camera = cameras.guess_intrinsics(size) + np.float32(number / 1e4)
+        return {"intrinsics": camera, "image": images.decode(stored[abs(number % 30 - 15)])}
+
+    frames = dataclasses.replace(Frames.of([{}] * 40_000), records=range(40_000), decode=decode)
+    examples: Any = trainer.method.examples(frames)
 
     def batch(number: int) -> Any:
         rng = np.random.default_rng(number)
-        own = [examples(i, rng) for i in rng.integers(len(examples), size=config.train.batch_size)]
+        drawn = rng.integers(len(examples), size=config.train.batch_size)
+        own = [examples(index, rng, number * len(drawn)) for index in drawn]
         return jax.tree.map(lambda *values: np.stack(values), *own)
 
     batches = threads.in_parallel(batch, itertools.count(), most=8)
@@ -204,6 +209,7 @@ def main() -> None:
     # A cache of this run's own, so that no compilation is repeated and none is from before.
     with tempfile.TemporaryDirectory() as cache:
         jax.config.update("jax_compilation_cache_dir", cache)
+        os.environ["XDG_CACHE_HOME"] = cache
         for name in filter(re.compile(flags.only).search, FIGURES):
             try:
                 rows[name] = FIGURES[name]()

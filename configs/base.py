@@ -11,6 +11,7 @@ def common() -> ConfigDict:
     """What the trainer, the evaluator and the data pipeline read, whatever the method."""
     config = ConfigDict()
     config.seed = 0
+    config.revision = 1  # Of a recipe's loss. A run that began under an earlier one keeps it.
     config.size = ""  # Of a default recipe: cpu, gpu, or auto to let the devices decide.
     config.num_devices = 0  # That a default recipe's batch is made for. With 0, all that there are.
     config.init_from = ""  # A workdir whose weights to start from.
@@ -93,8 +94,10 @@ def _from_video() -> ConfigDict:
 def recipe() -> ConfigDict:
     """The default recipe for depth and motion from video."""
     config = _from_video()
-    config.method = "depth_and_motion"
+    config.method, config.revision = "depth_and_motion", 2
+    config.train.learning_rate = 4e-3
     config.data.echo = 8
+    config.data.flow_ramp = 0  # Examples for each pair that is newly measured. 0 is no limit.
 
     config.model = model = ConfigDict()
     model.dtype = "auto"  # bfloat16 on an accelerator, float32 on a CPU; or either by name.
@@ -102,6 +105,7 @@ def recipe() -> ConfigDict:
     model.object_motion = True
     model.width = 32  # Of the heads.
     model.output_stride = 4  # Image pixels for each pixel of depth: 4, 2 or 1.
+    model.guided_upsampling = True  # Puts the steps of predicted depth on the image's edges.
     model.encoder = encoder()
 
     config.metres = ConfigDict()
@@ -109,7 +113,7 @@ def recipe() -> ConfigDict:
     config.metres.camera_height = 0.0
 
     config.loss = loss = ConfigDict()
-    loss.scales = (1, 2)  # The photometric error is averaged over images shrunk by these.
+    loss.scales = (2,)  # The photometric error is averaged over images shrunk by these.
     loss.driving = True  # Whether the camera looks along a road, level or at `camera_pitch`.
     loss.camera_pitch = 0.0  # Radians, downwards.
     loss.sparsity = "sqrt"  # Or l1.
@@ -119,7 +123,12 @@ def recipe() -> ConfigDict:
     loss.motion_acts_from = 0.25
     loss.weights = ConfigDict()
     loss.weights.photometric = 1.0
-    loss.weights.smoothness = 0.01
+    loss.weights.parallax = 1.0
+    loss.weights.epipolar = 0.01
+    loss.weights.pose = 1.0
+    loss.weights.sky = 0.03
+    loss.weights.on_ground = 0.4
+    loss.weights.smoothness = 0.003
     loss.weights.depth_consistency = 0.03
     loss.weights.below_ground = 0.05
     loss.weights.upright = 0.03
@@ -152,10 +161,11 @@ def sized(
         "data.height": gpu_image[0],
         "data.width": gpu_image[1],
         "data.colour_jitter": 0.3,
+        "data.flow_ramp": 12,
         "model.width": 64,
         "model.output_stride": 2,
         "model.encoder.layers": (5, 9, 12),
-        "loss.scales": tuple(sorted({*config.loss.scales, 4})),
+        "loss.scales": (1, 2, 4),
     }
     sizes.on_gpu(config, fine_tuning() | larger)
     return config

@@ -16,6 +16,8 @@ def get_config() -> ConfigDict:
     config.model.encoder.kind, config.model.encoder.frozen = "small", False
     config.loss.weights.upright, config.loss.weights.depth_consistency = 0.15, 0.0
     config.loss.evidence_margin, config.loss.moving_weight = 0.003, 8.0  # Renders have no noise.
-    config.train.learning_rate = 3e-3
-    sizes.steps_unless_epochs(config, 1_500)
+    # On frames this small, flow is too coarse to lead.
+    config.loss.scales, config.loss.weights.parallax, config.loss.weights.on_ground = (1,), 0.1, 0.0
+    config.train.learning_rate, config.loss.weights.smoothness = 3e-3, 0.01
+    sizes.steps_unless_epochs(config, 1_000)
     return config

@@ -19,5 +19,4 @@ def get_config(size: str = "auto") -> ConfigDict:
         config.model, "intrinsics", lambda own: "given" if own.get() else "per_video", known
     )
     config.loss.driving = False  # For a dashcam, set it.
-    config.loss.scales = (1, 2, 4, 8)  # A hand-held camera can turn far between frames.
     return base.sized(config, size, gpu_image=(256, 416), min_steps=3_000)

@@ -34,7 +34,7 @@ _ADDED_SINCE_FORMAT_1 = {
     "train.accumulate": 1, "train.profile_steps": 0, "size": "", "num_devices": 1,
     "train.epochs": 0.0, "train.min_steps": 0, "train.assisted_steps": 0, "data.kitti_split": "all",
     "data.resolution": "quarter", "data.validation": 0.0, "data.intrinsics": "",
-    "data.max_depth": 500.0, "data.needs_parallax": False,
+    "data.max_depth": 500.0, "data.needs_parallax": False, "revision": 1,
 }  # fmt: skip
 _ADDED_FOR_VIDEO = {"data.min_shift": 0.0, "data.follow_aspect": False}
 

@@ -13,6 +13,7 @@ from PIL import Image
 
 from depth_motion import get_config, settings
 from depth_motion.data.readers import raycast
+from depth_motion.geometry.two_view import Measurement
 from depth_motion.tasks import TASKS
 
 REPOSITORY = Path(__file__).parents[1]
@@ -176,3 +177,18 @@ def write_triplets(root, starts, suffix=".png", camera="100,0,96,0,100,32,0,0,1"
 def predictor_of(config, step, task, units, params, function, **others):
     """A predictor around any function."""
     return TASKS[task].predictor(config, step, task, units, params, function, None, **others)
+
+
+def true_step(street, time, other):
+    return np.linalg.inv(street.world_from_camera(other)) @ street.world_from_camera(time)
+
+
+def true_measurement(street, time, other, size):
+    """As if nothing moved but the camera."""
+    depth, step = raycast.render_truth(street, time, size)[0], true_step(street, time, other)
+    (focal, _, *centre), pixels = raycast.street_intrinsics(size), np.indices(size)[::-1].T
+    rays = np.dstack([(pixels.swapaxes(0, 1) - centre) / focal, np.ones(size)])
+    moved = rays * np.where(depth > 0, depth, 1e4)[..., None] @ step[:3, :3].T + step[:3, 3]
+    flow = focal * (moved[..., :2] / moved[..., 2:] - rays[..., :2]) / size[::-1]
+    maps = flow, depth > 0, step[:3, :3], step[:3, 3] / np.linalg.norm(step[:3, 3])
+    return Measurement(*map(np.float32, maps), np.array(True))

@@ -1,7 +1,8 @@
 """Tiny models whose every weight is seeded noise, so that no layer of zeros hides another.
 
-tests/fixtures/recorded/ holds what release 0.3.0 made of them. Record a case anew only when its
-behaviour is meant to change: python -m tests.noisy NAME
+tests/fixtures/recorded/ holds what release 0.3.0 made of them; only the loss of kitti:cpu is of the
+recipe's revision 2. Record a case anew only when its behaviour is meant to change:
+python -m tests.noisy NAME
 """
 
 import dataclasses
@@ -20,7 +21,7 @@ from depth_motion import methods
 from depth_motion.data.readers import raycast
 from depth_motion.io import checkpoints
 from depth_motion.methods.contract import BATCH_AXIS, STATISTICS
-from tests.helpers import FIXTURES, TINY, configure, frames, stereo_pair
+from tests.helpers import FIXTURES, TINY, configure, frames, stereo_pair, true_measurement
 
 RECORDED = FIXTURES / "recorded"
 ODD_SIZE, CAMERA = (53, 101), (58, 60, 50, 26)
@@ -29,9 +30,12 @@ _SIZE = {"data.height": 64, "data.width": 128}
 _NARROW = {"model.encoder.weights": "", "model.encoder.width": 4}
 _SMALL = _SIZE | _NARROW | {"model.encoder.kind": "small", "model.width": 8}
 _MATCHER = {"model.width": 8, "model.dense_width": 8, "stereo.disparities": 16}
+_UNGUIDED = {"model.guided_upsampling": False}
 CASES = {
-    "demo": TINY,
-    "kitti:cpu": _SMALL | {"metres.source": "camera_height", "model.intrinsics": "per_video"},
+    "demo": TINY | _UNGUIDED,
+    "kitti:cpu": _SMALL
+    | _UNGUIDED
+    | {"metres.source": "camera_height", "model.intrinsics": "per_video"},
     "kitti_paper": _SIZE
     | _NARROW
     | {"model.motion_width": 1, "model.use_masks": True, "model.mask_dilation": 1}
@@ -85,10 +89,14 @@ def config(name):
 
 @functools.cache
 def params(name):
-    method = methods.build(config(name))
-    shapes = jax.eval_shape(lambda: method.init(jax.random.key(0), 2))
+    own = params_of(methods.build(config(name)))
     if name == "kitti_paper":
-        shapes.pop(STATISTICS, None)  # With no assisted start.
+        own.pop(STATISTICS)  # With no assisted start.
+    return own
+
+
+def params_of(method):
+    shapes = jax.eval_shape(lambda: method.init(jax.random.key(0), 2))
     leaves = {path: _leaf(path, x.shape) for path, x in _flat(shapes).items()}
     return traverse_util.unflatten_dict(leaves, "/")
 
@@ -113,7 +121,7 @@ def predictions(model):
         results = {"depth": model.depth(image)}
     else:
         camera = CAMERA if model.config.model.intrinsics == "given" else None
-        results = model.motion(image, following, camera, "b.mp4")
+        results = model.motion(image, following, camera, "b.mp4", measure=False)
         pose = results.pop("next_from_current")
         results |= {"turn": pose[:3, :3] - np.eye(3, dtype="f"), "travel": pose[:3, 3]}
     return {key: x[::3, ::3] if x.shape[:2] == ODD_SIZE else x for key, x in results.items()}
@@ -144,7 +152,7 @@ def _street(blank, seed):
     street = raycast.random_street(street)
     mask = np.zeros((2, *size), bool)
     mask[:, 10:40, 10:90] = True
-    return {
+    return _measured(street, size) | {
         "image": first,
         "right": raycast.render_image(dataclasses.replace(street, baseline=0.5), 1, size),
         "depth": raycast.render_truth(street, 1, size)[0],
@@ -156,6 +164,18 @@ def _street(blank, seed):
         "video": seed,
         "flipped": seed == 1,
     }
+
+
+def _measured(street, size):
+    """Exact, so that OpenCV's version plays no part."""
+    grid = size[0] // 4, size[1] // 4
+    own = [
+        [true_measurement(street, a, b, grid) for b in sides]
+        for a, sides in ((1, (2, 0)), (2, (1, 3)))
+    ]
+    sky = [2 * (raycast.render_truth(street, time, grid)[0] == 0) for time in (1, 2)]
+    fields = own[0][0]._fields
+    return {key: [[getattr(x, key) for x in row] for row in own] for key in fields} | {"sky": sky}
 
 
 @functools.cache

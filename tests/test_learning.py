@@ -34,6 +34,7 @@ def test_the_notebook_runs_and_its_demo_keeps_cars_at_the_cameras_speed_from_inf
     result = scores(tmp_path / "runs/demo")
     assert result["median_scaled"]["abs_rel"] < result["constant_control"]["abs_rel"] / 2
     assert result["moving_pixels"]["abs_rel"] < 0.32
+    assert result["outlines"]["boundary_f1"] > 0.3  # Without guidance, it is 0.1.
     assert result["motion"]["motion_iou"] > 0.35
 
 

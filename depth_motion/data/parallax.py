@@ -12,6 +12,7 @@ from jaxtyping import Float
 from depth_motion import progress
 from depth_motion.data.prepared import Frames
 from depth_motion.errors import UserError
+from depth_motion.geometry import two_view
 from depth_motion.io.images import Luma, to_grey
 
 Corners = Float[np.ndarray, "corners 2"]
@@ -19,9 +20,7 @@ Corners = Float[np.ndarray, "corners 2"]
 _WINDOWS, _WINDOW_FRAMES = 48, 6  # In each video, and in each window.
 _STILL, _TURNS = "the camera stands still", "the camera only turns"
 _TRAVELS, _UNCLEAR = "it travels", "it is unclear"
-_FEWEST_TRACKS = 20
 _TOLERANCE = 0.002  # Of the width: what tracking and a slightly bent lens leave.
-_CELLS = 6  # Along each side. Counting cells keeps one busy thing from outvoting the scene.
 _SHIFT_SHARE, _TURN_SHARE = 0.6, 0.85
 _FOCALS = np.geomspace(0.3, 3, 60)  # In units of the longer side.
 
@@ -81,14 +80,13 @@ def _stands_still(first: Luma, last: Luma) -> bool:
 def _judge(greys: list[Luma]) -> str:
     """The camera only turns if one rotation explains nearly all of the picture."""
     (before, after), size = _tracks(greys), greys[0].shape
-    if len(before) < _FEWEST_TRACKS:
+    if len(before) < two_view.FEWEST_MATCHES:
         return _UNCLEAR
     tolerance = max(_TOLERANCE * size[1], 0.4)
-    cells = (before[:, ::-1] * _CELLS // size[:2]) @ (_CELLS, 1)
 
     def share(moved: Corners) -> float:
         fits = np.linalg.norm(moved - after, axis=1) < tolerance
-        return float(np.mean([fits[cells == cell].mean() for cell in np.unique(cells)]))
+        return two_view.share_of_picture(before, fits, size)
 
     # One shift for all is also what travelling along a wall gives.
     homography, inliers = cv2.findHomography(before, after, cv2.RANSAC, tolerance)
@@ -103,11 +101,8 @@ def _turned(
 ) -> Corners:
     """Where the corners go under the rotation that best explains the `sure` ones."""
     centre, length = (np.array(size[1::-1]) - 1) / 2, focal * max(size[:2])
-    rays = [np.c_[(own - centre) / length, np.ones(len(own))] for own in (before, after)]
-    first, second = (own / np.linalg.norm(own, axis=1, keepdims=True) for own in rays)
-    u, _, vt = np.linalg.svd(first[sure].T @ second[sure])
-    moved = first @ u @ vt
-    return moved[:, :2] / moved[:, 2:] * length + centre
+    rays, matches = ((own - centre) / length for own in (before, after))
+    return two_view.turned(rays, two_view.fit_rotation(rays, matches, sure)) * length + centre
 
 
 def _tracks(greys: list[Luma]) -> tuple[Corners, Corners]:
@@ -121,7 +116,7 @@ def _tracks(greys: list[Luma]) -> tuple[Corners, Corners]:
         # Near the border a tracker's window hangs over the edge, and it drifts.
         sound &= ((moved > 10) & (moved < np.subtract(later.shape[::-1], 11))).all(1)
         sound &= ((after > 10) & (after < np.subtract(later.shape[::-1], 11))).all(1)
-        if number and sound.sum() < 2 * _FEWEST_TRACKS:
+        if number and sound.sum() < 2 * two_view.FEWEST_MATCHES:
             break
         if not sound.any():
             return before[sound], after[sound]

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Shaped
 
 from depth_motion.data.sources import Frame
-from depth_motion.geometry import cameras
+from depth_motion.geometry import cameras, two_view
+from depth_motion.geometry.two_view import Measurement
 from depth_motion.io.images import Rgb
 from depth_motion.ops.resize import Size
 
@@ -47,6 +48,23 @@ def crop_and_resize(frame: Frame, crop: Crop) -> Frame:
     if "baseline" in frame and crop.flip:
         result["baseline"] = -frame["baseline"]
     return result
+
+
+def crop_flow(measured: Measurement, crop: Crop, source: Size, size: Size) -> Measurement:
+    """What was measured on frames of the size `source`, after their `crop`, in maps of `size`."""
+    top, left, height, width = crop.window or (0, 0, *source)
+    cells = np.rint(
+        np.divide([[top, left], [top + height, left + width]], source) * measured.weight.shape
+    )
+    window = tuple(map(slice, *cells.astype(int)))
+    flow = measured.flow[window] * np.float32([source[1] / width, source[0] / height])
+    measured = two_view.resized(measured._replace(flow=flow, weight=measured.weight[window]), size)
+    if not crop.flip:
+        return measured
+    flow, weight, rotation, direction, is_known = measured
+    sign = np.array([-1, 1, 1], np.float32)
+    mirrored = _mirror(flow) * sign[:2], _mirror(weight)
+    return Measurement(*mirrored, rotation * np.outer(sign, sign), direction * sign, is_known)
 
 
 def random_crop(rng: np.random.Generator, source: Size, size: Size, flip: bool) -> Crop:

@@ -26,8 +26,17 @@ def flip_intrinsics[A: (Array, np.ndarray)](intrinsics: A, width: int) -> A:
 def pixel_rays[A: (Array, np.ndarray)](intrinsics: A, size: Size) -> tuple[A, A]:
     """From [n, 4]: the x [n, 1, w] and y [n, h, 1] of what each pixel sees at depth 1."""
     fx, fy, cx, cy = _per_image(intrinsics)
-    rows, columns = (intrinsics.__array_namespace__().arange(side) for side in size)
+    rows, columns = (
+        intrinsics.__array_namespace__().arange(side, dtype=intrinsics.dtype) for side in size
+    )
     return (columns - cx) / fx, (rows[:, None] - cy) / fy
+
+
+def matched_rays[A: (Array, np.ndarray)](intrinsics: A, flow: A) -> tuple[tuple[A, A], tuple[A, A]]:
+    """`pixel_rays`, and those of the pixels' matches. Flow [n, h, w, 2] is in shares of a side."""
+    (height, width), (fx, fy, *_) = flow.shape[1:3], _per_image(intrinsics)
+    x, y = pixel_rays(intrinsics, (height, width))
+    return (x, y), (x + flow[..., 0] * (width / fx), y + flow[..., 1] * (height / fy))
 
 
 def project[A: (Array, np.ndarray)](x: A, y: A, z: A, intrinsics: A) -> tuple[A, A]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax.lax import stop_gradient
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from depth_motion.geometry import cameras
 
@@ -17,10 +17,11 @@ class Ground(NamedTuple):
 
     camera_height: Float[Array, " n"]
     inverse_depth: Float[Array, "n h w"]  # Zero at and above the horizon.
+    is_road: Bool[Array, "n h w"]  # The strip ahead, up to the horizon.
 
 
 def fit_ground(
-    inverse_depth: Float[Array, "n h w"], intrinsics: Float[Array, "n 4"], pitch: float = 0.0
+    inverse_depth: Float[Array, "n h w"], intrinsics: Float[Array, "n 4"], pitch: ArrayLike = 0.0
 ) -> Ground:
     """Fits the camera's height to the strip ahead, given its downward `pitch` in radians.
 
@@ -28,7 +29,8 @@ def fit_ground(
     """
     x, y = cameras.pixel_rays(intrinsics, inverse_depth.shape[1:])
     drop = jnp.maximum(y * jnp.cos(pitch) + jnp.sin(pitch), 0)  # Of each ray, per unit of depth.
-    road = (drop > _NEAR_PART * drop[:, -1:]) & (jnp.abs(x) < _HALF_WIDTH * drop)
+    strip = jnp.abs(x) < _HALF_WIDTH * drop
+    road = strip & (drop > _NEAR_PART * drop[:, -1:])
     log_heights = jnp.log(jnp.maximum(drop, 1e-6) / inverse_depth)
     weights = road.astype(jnp.float32)
     for _ in range(3):  # Reweighting tends to the median, which a car in the strip barely moves.
@@ -36,4 +38,4 @@ def fit_ground(
         log_height = (weights * log_heights).sum((1, 2), keepdims=True) / total
         weights = stop_gradient(road / (jnp.abs(log_heights - log_height) + 0.05))
     height = jnp.exp(log_height)
-    return Ground(height[:, 0, 0], jnp.broadcast_to(drop / height, inverse_depth.shape))
+    return Ground(height[:, 0, 0], jnp.broadcast_to(drop / height, inverse_depth.shape), strip)

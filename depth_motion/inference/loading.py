@@ -73,8 +73,9 @@ def from_checkpoint(
     usual = getattr(datasets.SOURCES.get(trained.data.name), "camera", None)  # For early records.
     origin = repr((record.get("seconds"), config.method, sorted(overrides.items())))
     lenses = lenses or ([usual] if usual else [])
+    about = videos, lenses, origin, model.takes_flow
     return TASKS[model.task].predictor(
-        config, step, model.task, model.units, params, function, load, videos, lenses, origin
+        config, step, model.task, model.units, params, function, load, *about
     )
 
 

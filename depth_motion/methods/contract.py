@@ -36,6 +36,7 @@ class Model:
     predict: Callable[[Params, Batch], Batch]
     task: str = "motion"  # In `tasks.TASKS`. It says what `predict` takes and gives.
     units: Literal["metres", "relative", "pixels"] = "relative"
+    takes_flow: bool = False  # Whether `predict` wants a `Measurement` with each pair of frames.
     traceable: bool = True  # Whether `predict` can be compiled. If not, it gets NumPy arrays.
     # Adds what `predict` would otherwise work out from the parameters in every call.
     precompute: Callable[[Params], Params] | None = None

@@ -44,6 +44,7 @@ class Predictor:
     videos: Sequence[str] = ()  # That it was trained on.
     lenses: Sequence[Lens] = ()  # Likewise, where they are known.
     origin: str = ""  # Tells this checkpoint and its settings from any other.
+    takes_flow: bool = False
 
     # What the manual shows is refused in words by a model of another kind.
     depth = inverse_depth = _refusal("depth from one image")

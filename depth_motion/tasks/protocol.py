@@ -34,6 +34,7 @@ class Protocol:
     pooled: bool = False
     pooled_on: tuple[str, ...] = ()  # Datasets whose own benchmark pools.
     dense: bool = False  # Whether the truth is complete enough for the edge metric.
+    has_outlines: bool = False  # Whether they are exact to the pixel.
     otherwise: str = ""  # The protocol for files that hold only another kind of truth.
 
     def window(self, size: Size) -> tuple[slice, slice]:

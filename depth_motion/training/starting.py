@@ -5,7 +5,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
-from depth_motion import settings
+from depth_motion import progress, settings
 from depth_motion.compatibility import When, may_change
 from depth_motion.data import datasets
 from depth_motion.data.prepared import Frames
@@ -55,6 +55,17 @@ def fitted_to_devices(config: ConfigDict, record: checkpoints.Record | None = No
         size, count = before.size or "cpu", before.num_devices if record else count
     size = size if config.size == "auto" else config.size
     return settings.override(config, {"size": size, "num_devices": config.num_devices or count})
+
+
+def with_own_loss(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:
+    """A run that began under an earlier revision of its recipe keeps the loss that it had."""
+    before = settings.from_json(record["config"]) if record else config
+    if before.method != config.method or before.revision >= config.revision:
+        return config
+    progress.notice("This run began under an earlier recipe, and keeps its own config.loss.")
+    with (config := settings.override(config, {"revision": before.revision})).unlocked():
+        config.loss = before.loss
+    return config
 
 
 def fitted_to_data(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:

@@ -214,6 +214,7 @@ def test_a_trajectory_keeps_one_scale_although_each_frame_has_its_own(workdir):
                 "next_from_current": step,
                 "object_motion": np.zeros(3),
                 "intrinsics": camera,
+                "size": SIZE,
             }
 
     clip = (Frame(image, time, time, "") for time, image in enumerate(frames(5)))

@@ -2,14 +2,19 @@
 
 import json
 import shutil
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 
 import depth_motion
-from depth_motion import cli, settings
+from depth_motion import cli, methods, settings
+from depth_motion.data import datasets
 from depth_motion.io import checkpoints, images
+from depth_motion.methods.contract import BATCH_AXIS
+from depth_motion.training import workdir as workdirs
+from depth_motion.training.step import train_step
 from tests import noisy
 from tests.helpers import REPOSITORY, STORED, frames, tiny
 
@@ -35,8 +40,11 @@ def test_a_stored_workdir_predicts_what_it_did(name):
 def test_a_workdir_from_before_the_newer_settings_resumes(tmp_path):
     shutil.copytree(REPOSITORY / "tests/fixtures/workdir_format_1", tmp_path / "run")
     assert "optimiser" not in checkpoints.read_model(tmp_path / "run")[0]["config"]["train"]
-    depth_motion.train(tiny({"train.num_steps": 5}), tmp_path / "run")
-    assert depth_motion.load(tmp_path / "run").step == 5
+    loss = checkpoints.read_model(tmp_path / "run")[0]["config"]["loss"]
+    for step in (5, 6):  # The second time, the record is today's.
+        depth_motion.train(tiny({"train.num_steps": step}), tmp_path / "run")
+        record, _ = checkpoints.read_model(tmp_path / "run")
+        assert (record["step"], record["config"]["loss"]) == (step, loss)
 
 
 def exported(workdir, folder, name, *flags):
@@ -49,7 +57,7 @@ def test_exported_depth_and_motion_equal_the_native_ones(tmp_path):
     workdir, folder = noisy.write_workdir("demo", tmp_path / "run"), tmp_path / "out"
     pair, camera = frames(2, size=(67, 101)), np.float32([58, 60, 50, 33])
     actual = exported(workdir, folder, "motion", "--size=101x67")(*pair, camera)
-    expected = depth_motion.load(workdir).motion(*pair, camera)
+    expected = depth_motion.load(workdir).motion(*pair, camera, measure=False)
     assert np.log(expected["depth"]).std() > 0.05
     assert abs(expected["next_from_current"][:3, 3]).max() > 0.01
     assert expected["object_motion"].std((0, 1)).max() > 1e-3
@@ -81,10 +89,14 @@ def test_exported_disparity_and_views_equal_the_native_ones(tmp_path):
 def test_a_paper_run_from_before_the_assisted_start_resumes_without_it(tmp_path):
     shutil.copytree(STORED / "demo_paper", tmp_path / "run")
     record, before = checkpoints.read_model(tmp_path / "run")
-    changes = {"train.num_steps": 2, "train.assisted_steps": 100, "train.evaluate_at_end": False}
-    places = {"data.root": "", "data.cache_dir": ""}
-    depth_motion.train(
-        settings.override(settings.from_json(record["config"]), changes | places), tmp_path / "run"
-    )
-    record, after = checkpoints.read_model(tmp_path / "run")
-    assert (record["step"], after.keys()) == (2, before.keys())
+    changes = {"train.assisted_steps": 100, "data.root": "", "data.cache_dir": ""}
+    config = settings.override(settings.from_json(record["config"]), changes)
+    method = methods.build(config)
+    with workdirs.opened(tmp_path / "run") as store:
+        stored = datasets.open_frames(config.data, "train", method.fields)
+        state, *_ = workdirs.Checkpointer(store, method, config, stored).start()
+    # Tracing a step shows as much as a minute of compiling it would.
+    step = jax.vmap(partial(train_step, method, config, state, progress=0.5), axis_name=BATCH_AXIS)
+    after, *_ = jax.eval_shape(step, jax.tree.map(lambda x: x[None, None], method.blank_example))
+    assert after.params.keys() == before.keys()
+    assert after.health.keys() == method.floors.keys()

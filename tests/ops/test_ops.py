@@ -8,6 +8,7 @@ from jax import lax
 
 from depth_motion.geometry.alignment import solve_positive_definite
 from depth_motion.ops import conv, resize, ssim
+from depth_motion.ops.guided import guided_upsample
 from depth_motion.ops.sampling import sample_bilinear
 
 pytestmark = pytest.mark.usefixtures("full_precision")
@@ -112,3 +113,14 @@ def test_small_systems():
     matrix = root @ root.swapaxes(1, 2)
     expected = np.linalg.solve(matrix, vector[..., None])[..., 0]
     np.testing.assert_allclose(solve_positive_definite(matrix, vector), expected, atol=1e-5)
+
+
+def test_guided_upsampling_puts_a_step_on_the_images_edge_and_leaves_a_textured_plane_alone():
+    image = np.random.default_rng(0).uniform(0.4, 0.5, (2, 32, 48, 3)).astype(np.float32)
+    image[0, :, 22:] += 0.4
+    step = np.where(np.arange(48) < 22, 1, 2) * np.ones((32, 1))
+    truth = np.float32([step, np.linspace(1, 3, 32)[:, None] * np.ones(48)])
+    coarse = resize.average_pool(truth, 4)
+    guided, plain = jax.jit(guided_upsample)(coarse, image), resize.resize(coarse, (32, 48))
+    assert np.diff(guided[0, :, 21:23]).min() > 0.6 > 4 * np.diff(plain[0, :, 21:23]).max()
+    np.testing.assert_allclose(guided[1], plain[1], atol=1e-5)

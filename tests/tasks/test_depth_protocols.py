@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from depth_motion.evaluation import report
-from depth_motion.tasks.depth.metrics import depth_errors, edge_scores
+from depth_motion.tasks.depth.metrics import boundary_f1, depth_errors, edge_scores
 from depth_motion.tasks.depth.protocols import PROTOCOLS
 
 
@@ -39,3 +39,10 @@ def test_the_edge_metric_is_1_for_the_truth_and_falls_with_blur():
         assert scores[0][name] > scores[1][name] > scores[2][name]
     assert scores[1]["strong_edge_similarity"] < scores[1]["edge_similarity"]
     assert edge_scores(true, true, np.eye(48, dtype=bool), 10) == {}
+
+
+def test_boundary_f1_counts_steps_in_the_right_place_and_direction():
+    true, known = np.tile([4.0, 4, 8, 8, 16, 16], (3, 1)), np.ones((3, 6), bool)
+    rows = [1, 1, 2, 2, 4, 4], [1, 1, 2, 2, 2, 2], [1, 2, 2, 4, 4, 4], [4, 4, 2, 2, 1, 1], [1] * 6
+    scores = [boundary_f1(np.tile(row, (3, 1)), true, known) for row in rows]
+    assert scores == pytest.approx([1, 2 / 3, 0, 0, 0])

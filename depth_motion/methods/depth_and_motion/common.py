@@ -32,7 +32,8 @@ def clip_spec(config: ConfigDict, extra_fields: list[str], outer_frames: bool) -
         )
     fields = (*(["intrinsics"] if config.model.intrinsics == "given" else []), *extra_fields)
     size = (data.height, data.width)
-    return ClipSpec(size, fields, outer_frames, data.frame_gap, data.flip, data.colour_jitter)
+    options = data.frame_gap, data.flip, data.colour_jitter, data.get("flow_ramp", 0)
+    return ClipSpec(size, fields, outer_frames, *options)
 
 
 def unpair(pairs: Shaped[Array, "b 2 *rest"]) -> Shaped[Array, "n *rest"]:
@@ -52,7 +53,7 @@ def twice(per_pair: Shaped[Array, "b *rest"]) -> Shaped[Array, "n *rest"]:
 
 def weighted(terms: Mapping[str, Scalar], weights: Mapping[str, float]) -> dict[str, Scalar]:
     """Leaves out terms of weight 0, which the compiler then never computes."""
-    return {name: weights[name] * term for name, term in terms.items() if weights[name]}
+    return {name: weights[name] * term for name, term in terms.items() if weights.get(name)}
 
 
 def diagnostics(

@@ -4,6 +4,7 @@ import bisect
 import dataclasses
 import itertools
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Int
@@ -12,8 +13,12 @@ from depth_motion.data import transforms
 from depth_motion.data.pipeline import Example
 from depth_motion.data.prepared import Frames
 from depth_motion.data.segments import Segment
+from depth_motion.data.sources import Frame
 from depth_motion.errors import UserError
-from depth_motion.geometry import cameras
+from depth_motion.geometry import cameras, two_view
+from depth_motion.geometry.two_view import Measurement
+from depth_motion.methods.depth_and_motion.measurements import STRIDE, Measurements
+from depth_motion.methods.depth_and_motion.sky import sky_mask
 from depth_motion.ops.resize import Size
 
 
@@ -23,17 +28,22 @@ class ClipSpec:
 
     size: Size
     fields: tuple[str, ...]
-    outer_frames: bool  # Whether the frames before and after the pair come too.
+    # Whether the frames before and after the pair come too, with the flow and the pose to each.
+    outer_frames: bool
     frame_gap: int = 1
     flip: bool = True
     colour_jitter: float = 0.0
+    flow_ramp: int = 0
 
 
 class Clips:
     """Every pair of frames, `frame_gap` apart, in one segment, that starts at a target."""
 
+    takes_position = True
+
     def __init__(self, frames: Frames, spec: ClipSpec) -> None:
         self._frames, self._spec = frames, spec
+        self._measure = Measurements(frames, spec.flow_ramp)
         spans = _stereo_spans(frames.segments) if "baseline" in spec.fields else None
         self._spans = [(segment, 0) for segment in frames.segments] if spans is None else spans
         self._starts = [_starts(segment, spec.frame_gap) for segment, _ in self._spans]
@@ -48,7 +58,7 @@ class Clips:
     def __len__(self) -> int:
         return self._ends[-1]
 
-    def __call__(self, index: int, rng: np.random.Generator) -> Example:
+    def __call__(self, index: int, rng: np.random.Generator, position: int = 0) -> Example:
         """One example. All its frames get the same crop, flip and change of colour."""
         spec, gap = self._spec, self._spec.frame_gap
         span = bisect.bisect_right(self._ends, index)
@@ -64,15 +74,17 @@ class Clips:
 
         frames = [self._frames[record] for record in records]
         stored = frames[0]["image"].shape[:2]
-        if "intrinsics" not in spec.fields:
-            frames[0]["intrinsics"] = transforms.guess_stored_intrinsics(frames[0])
+        frames[0]["intrinsics"] = self._camera(frames[0])
         crop = transforms.random_crop(rng, stored, spec.size, spec.flip)
+        measured = self._measured(records, frames, crop, position) if spec.outer_frames else {}
         frames = [transforms.crop_and_resize(frame, crop) for frame in frames]
         images = [frame["image"] for frame in frames]
+        if spec.outer_frames:
+            measured["sky"] = np.stack([sky_mask(image, STRIDE) for image in images[:2]])
         if spec.colour_jitter:
             images = transforms.colour_jitter(images, rng, spec.colour_jitter)
 
-        example = {
+        example = measured | {
             "pair": np.stack(images[:2]),
             "intrinsics": frames[0]["intrinsics"],
             "video": np.array(segment.video, np.int32),
@@ -88,6 +100,30 @@ class Clips:
             example["mask"] = np.stack([frame["mask"] for frame in frames[:2]])
         return example
 
+    def _camera(self, frame: Frame) -> np.ndarray:
+        is_given = "intrinsics" in self._spec.fields
+        return frame["intrinsics"] if is_given else transforms.guess_stored_intrinsics(frame)
+
+    def _measured(
+        self, records: list[int], frames: list[Frame], crop: transforms.Crop, position: int
+    ) -> Example:
+        """By frame of the pair, then by side: towards the opposite frame, and the one beyond."""
+        source, size = frames[0]["image"].shape[:2], tuple(x // STRIDE for x in self._spec.size)
+
+        def pair(a: int, b: int) -> Sequence[Measurement]:
+            if records[a] == records[b]:
+                return [two_view.unmeasured(size)] * 2
+            own = frames[a], frames[b]
+            return self._measure(records[a], own, self._camera(frames[a]), position)
+
+        (there, back), (_, before), (after, _) = pair(0, 1), pair(2, 0), pair(1, 3)
+        own = (transforms.crop_flow(x, crop, source, size) for x in (there, before, back, after))
+        stacked = map(np.array, zip(*own, strict=True))
+        return {
+            k: x.reshape(2, 2, *x.shape[1:])
+            for k, x in zip(Measurement._fields, stacked, strict=True)
+        }
+
 
 def blank_clip(spec: ClipSpec) -> Example:
     """An example of black frames, made as real ones are."""
@@ -95,7 +131,10 @@ def blank_clip(spec: ClipSpec) -> Example:
     numbers = {"baseline": np.float32(0.5), "travel": np.float32(1)}
     camera = {"intrinsics": cameras.guess_intrinsics(spec.size), "source_size": np.array(spec.size)}
     frames = Frames.of([frame | numbers | camera] * (spec.frame_gap + 1))
-    return Clips(frames, spec)(0, np.random.default_rng(0))
+    # Before its turn, a pair is not measured.
+    return Clips(frames, dataclasses.replace(spec, flow_ramp=1))(
+        0, np.random.default_rng(0), -(2**20)
+    )
 
 
 def _starts(segment: Segment, gap: int) -> Int[np.ndarray, " pairs"]:

@@ -56,3 +56,21 @@ def edge_scores(
 def _similarity(predicted: Maps, true: Maps, gradient: Maps, true_gradient: Maps) -> Maps:
     level = ssim.luminance(ssim.gaussian_mean(predicted), ssim.gaussian_mean(true))
     return level * ssim.ssim(gradient, true_gradient, None, mean=ssim.gaussian_mean)
+
+
+def boundary_f1(predicted: Map, true: Map, known: Bool[np.ndarray, "h w"]) -> float:
+    """How well the steps between neighbouring pixels agree, at any scale (Bochkovskii et al. 2025).
+
+    A step is a ratio of depths over 1.05 to 1.25. The larger thresholds count for more.
+    """
+    pairs: list = [(np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])]
+    steps = [
+        np.concatenate(
+            [(x[a] / x[b])[known[a] & known[b]] for pair in pairs for a, b in (pair, pair[::-1])]
+        )
+        for x in (predicted, np.where(known, true, 1))
+    ]
+    thresholds = np.linspace(1.05, 1.25, 10)
+    own, wanted = (x > thresholds[:, None] for x in steps)
+    scores = 2 * (own & wanted).sum(1) / np.maximum(own.sum(1) + wanted.sum(1), 1)
+    return float(np.average(scores, weights=thresholds))

@@ -15,7 +15,7 @@ from depth_motion.data.transforms import nearest
 from depth_motion.io import pictures
 from depth_motion.io.images import Map
 from depth_motion.ops.resize import Size
-from depth_motion.tasks.depth.metrics import depth_errors, edge_scores, median_scale
+from depth_motion.tasks.depth.metrics import boundary_f1, depth_errors, edge_scores, median_scale
 from depth_motion.tasks.predictor import Predictor
 from depth_motion.tasks.processing import resize_map
 from depth_motion.tasks.protocol import MIN_DEPTH, Pictures, Protocol, Scored, Scores
@@ -100,6 +100,8 @@ def score_image(frame: Frame, result: Example, protocol: Protocol, metric: bool)
         # Relative truth is scaled to a maximum of 1, which then stands for the cap.
         cap = protocol.cap if protocol.cap and true.max() > 1 else float(true.max())
         scores["edges"] = edge_scores(depth.clip(MIN_DEPTH, cap), frame["depth"], valid, cap)
+    if protocol.has_outlines:
+        scores["outlines"] = {"boundary_f1": boundary_f1(whole, frame["depth"], valid)}
     if "object_motion" in frame:
         moving = frame["object_motion"][valid].any(-1)
         for name, part in (("static_pixels", ~moving), ("moving_pixels", moving)):

@@ -1,7 +1,7 @@
 """Chaining a clip's motions into one trajectory and one point cloud."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,43 +13,85 @@ from depth_motion.geometry import cameras
 from depth_motion.geometry.point_clouds import Colours, Points, back_project, point_cloud
 from depth_motion.io.images import Map, Rgb
 from depth_motion.io.media import Frame
+from depth_motion.tasks.motion import fusion
 from depth_motion.threads import FEW, in_parallel
+
+TRANSLATION = np.pad(np.ones((3, 1), np.float32), ((0, 1), (3, 0)))  # Its place in a transform.
+_FOLLOWING = 0.1  # How much of the way to the network's scale each frame goes.
 
 
 class Tracked(NamedTuple):
     """A frame with its place in the first frame's axes and unit of length."""
 
     frame: Frame
-    result: Example  # As `Predictor.motion` gives it, in the frame's own unit.
+    result: Example  # As `motion` gives it, in the frame's own unit.
     world_from_camera: Float[np.ndarray, "4 4"]
     scale: float = 1.0  # The length of that unit in the first frame's.
     after_cut: bool = False
 
 
 def track(
-    motion: Callable[[Rgb, Rgb], Example], frames: Iterable[Frame], in_metres: bool
+    motion: Callable[[Rgb, Rgb | None], Example], frames: Iterable[Frame], in_metres: bool
 ) -> Iterator[Tracked]:
-    """Across a cut the camera is taken to stand still, and relative depth starts a new scale."""
+    """Across a cut the camera is taken to stand still, and relative depth starts a new scale.
+
+    A result's intrinsics are for the "size" that it names. If it holds its pair's "measurements",
+    the neighbouring frames correct its depth and its travel.
+    """
 
     def predict(pair: tuple[Frame, Rgb | None]) -> tuple[Frame, Example, bool]:
         frame, following = pair
-        result = motion(frame.image, frame.image if following is None else following)
+        result = motion(frame.image, following)
         if following is None:
             result |= {"next_from_current": np.eye(4), "object_motion": 0 * result["object_motion"]}
         return frame, result, following is None
 
-    pose, expected, after_cut = np.eye(4), None, False
+    pose, unit, after_cut = np.eye(4), 1.0, False
+    expected, earlier = None, None
     for frame, result, is_last in in_parallel(predict, _with_next(frames), FEW):
+        # From here on, lengths are in the first frame's unit.
         scale = _scale(result["depth"], *expected) if expected else 1.0
-        yield Tracked(frame, result, pose, scale, after_cut)
-
-        step = np.array(result["next_from_current"], float)
+        if in_metres:  # The network's own scale wins in the long run.
+            earlier, scale = (
+                earlier and earlier.scaled(scale**-_FOLLOWING),
+                scale ** (1 - _FOLLOWING),
+            )
+        depth, step = scale * result["depth"], np.array(result["next_from_current"], float)
         u, _, vt = np.linalg.svd(step[:3, :3])
         step[:3, :3] = u @ vt  # So that rounding does not add up to a matrix that evo refuses.
         step[:3, 3] *= scale
-        pose, after_cut, expected = pose @ np.linalg.inv(step), is_last, None
-        if not in_metres and not after_cut:
-            expected = _carried(scale * result["depth"], result["intrinsics"], step)
+        is_measured = "measurements" in result
+        if is_measured:
+            depth, step, earlier = _fused(result, depth, step, earlier)
+        # A unit that jumped from frame to frame would flicker, and a fixed one would drift.
+        share = _FOLLOWING / 5 if is_measured and expected else 1
+        unit = 1.0 if in_metres else unit ** (1 - share) * scale**share
+        lengths = {
+            "depth": depth / unit,
+            "next_from_current": step / np.where(TRANSLATION, unit, 1),
+            "object_motion": result["object_motion"] * (scale / unit),
+        }
+        yield Tracked(frame, result | lengths, pose, unit, after_cut)
+
+        pose, after_cut = pose @ np.linalg.inv(step), is_last
+        if after_cut or (in_metres and not is_measured):
+            expected, earlier = None, None
+        else:
+            expected = _carried(depth, _camera(result, depth.shape), step)
+
+
+def _camera(result: Any, size: tuple[int, ...]) -> Float[np.ndarray, "4"]:
+    return cameras.resize_intrinsics(result["intrinsics"], result["size"], size)
+
+
+def _fused(
+    result: Any, depth: Map, step: Float[np.ndarray, "4 4"], earlier: fusion.Memory | None
+) -> tuple[Map, Float[np.ndarray, "4 4"], fusion.Memory]:
+    measured, guess = result["measurements"], float(np.linalg.norm(step[:3, 3]))
+    is_static = (~result["object_motion"].any(-1)).astype(np.float32)
+    camera = _camera(result, measured[0].weight.shape)
+    depth, memory = fusion.fuse(depth, is_static, camera, earlier, measured, guess)
+    return depth, step * np.where(TRANSLATION, memory.travel / guess if guess else 1, 1), memory
 
 
 def _with_next(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Rgb | None]]:

@@ -5,9 +5,7 @@ from collections.abc import Collection, Sequence
 import cv2
 import numpy as np
 
-from depth_motion.data.pipeline import Example
 from depth_motion.io import pictures, reconstruction
-from depth_motion.io.images import Rgb
 from depth_motion.io.inputs import Item
 from depth_motion.io.records import Facts
 from depth_motion.io.sinks import Sink
@@ -33,16 +31,15 @@ def write(
     predictor: MotionPredictor, item: Item, sink: Sink, wanted: Collection[str], options: Options
 ) -> Facts:
     """Writes the wanted formats in one pass, and returns what the JSON file should say."""
-    if not (item.is_clip and {"motion", "trajectory", "points"} & set(wanted)):
+    in_3d = bool({"motion", "trajectory", "points"} & set(wanted))
+    if not (item.is_clip and (in_3d or predictor.takes_flow)):
         return depth_outputs.write(predictor, item, sink, wanted, options)
+    if in_3d:  # For depth alone, a guess at the camera will do.
+        predictor.checked(item.camera, item.media.size)
     writer, video = depth_outputs.DepthWriter(predictor, item, sink, wanted), item.path.resolve()
-
-    def motion(image: Rgb, following: Rgb) -> Example:
-        return predictor.motion(image, following, writer.camera, str(video), bars=writer.bars)
-
     cloud, path, lenses = odometry.Cloud(), [], []
-    # Metres of another camera are off by one factor, so they too need no chaining of scales.
-    for index, own in enumerate(odometry.track(motion, writer.frames, predictor.units == "metres")):
+    tracked = predictor.track(writer.frames, writer.camera, str(video), writer.bars)
+    for index, own in enumerate(tracked):
         lenses.append(own.result["intrinsics"])
         seen = writer.add(own.frame, own.result["depth"], lenses[-1], own.after_cut)
         if "points" in wanted:
@@ -53,7 +50,7 @@ def write(
         path.append(own._replace(frame=light, result={}))
     if cloud.parts:
         reconstruction.write_ply(sink.whole("_points.ply"), *cloud.joined())
-    facts = writer.facts | {"intrinsics": np.median(lenses, 0).tolist()}
+    facts = writer.facts | ({"intrinsics": np.median(lenses, 0).tolist()} if in_3d else {})
     return facts | (_write_trajectory(sink, path) if "trajectory" in wanted else {})
 
 

@@ -57,7 +57,8 @@ def _predict(predictor: MotionPredictor, batch: list[Sample]) -> list[Example]:
     def example(frame: Frame, following: Frame) -> Example:
         known = predictor.takes_intrinsics and "intrinsics" in frame
         camera = frame["intrinsics"] if known else guess_stored_intrinsics(frame)
-        return {"image": frame["image"], "next_image": following["image"], "intrinsics": camera}
+        own = {"image": frame["image"], "next_image": following["image"], "intrinsics": camera}
+        return own | (predictor.measured(own)[0]._asdict() if predictor.takes_flow else {})
 
     examples = [example(frame, following or frame) for _, frame, following in batch]
     results = predictor.run(examples, predictor.config.eval.batch_size)

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from depth_motion import methods
 from depth_motion.data.readers import raycast
+from depth_motion.geometry import two_view
 from depth_motion.geometry.ground import fit_ground
 from depth_motion.methods.contract import STATISTICS, collapse
 from depth_motion.methods.depth_and_motion import common
@@ -24,7 +25,7 @@ from depth_motion.methods.depth_and_motion.recipe.forward import Clip, forward
 from depth_motion.methods.depth_and_motion.recipe.metres import scale_terms
 from depth_motion.methods.depth_and_motion.recipe.networks import DepthPrediction
 from depth_motion.ops.resize import average_pool
-from depth_motion.training.starting import initial_params
+from tests import noisy
 from tests.helpers import SIZE, configure, frames, tiny
 
 KEY = jax.random.key(0)
@@ -41,8 +42,8 @@ def test_relative_depth_is_free_in_scale_until_the_head_nears_saturation(log_uni
     metres = tiny().metres
 
     def penalty(log_unit):
-        structure = DepthPrediction(None, 10 * jax.numpy.exp(log_unit), None, None)
-        return scale_terms(Clip(None, None, None, structure, None, None), {}, None, metres)["scale"]
+        prediction = DepthPrediction(None, 10 * jax.numpy.exp(log_unit), None, None)
+        return scale_terms(SimpleNamespace(prediction=prediction), {}, None, metres)["scale"]
 
     assert jax.grad(penalty)(np.float32(log_unit)) == pytest.approx(push, abs=1e-5)
 
@@ -65,12 +66,15 @@ def test_each_frame_gets_the_cameras_motion_to_each_of_its_neighbours():
         return (steps[:, :3, :3], steps[:, :3, 3]), np.zeros((len(steps), 1))
 
     networks = SimpleNamespace(
-        predict_depth=lambda *_: None,
+        config=tiny(),
+        predict_depth=lambda *_: DepthPrediction(np.ones((4, 2, 2)), None, None, None),
         camera_motion=camera_motion,
         intrinsics=lambda guess, *_: guess,
     )
     batch = {"pair": pictures([[1, 2], [5, 6]]), "outer": pictures([[0, 3], [4, 7]])}
     batch |= {"has_outer": np.array([[True, False], [True, True]]), "intrinsics": np.ones((2, 4))}
+    unknown = two_view.unmeasured((2, 2))._asdict()  # So the network stands in.
+    batch |= {key: np.broadcast_to(x, (2, 2, 2, *x.shape)) for key, x in unknown.items()}
     clip = forward(networks, batch | {"video": None, "flipped": None})
 
     own, neighbours = (times(x[..., 0]) for x in clip.views(1)[:2])
@@ -100,10 +104,10 @@ def test_each_source_of_metres_is_best_satisfied_at_the_true_scale(source):
 
     @jax.jit
     def error(factor):
-        structure = DepthPrediction(inverse * unit, factor * np.full(2, unit), None, None)
+        prediction = DepthPrediction(inverse * unit, factor * np.full(2, unit), None, None)
         rotations = np.zeros((2, 2, 3, 3))
-        clip = Clip(pyramid, None, intrinsics, structure, rotations, translations)
-        ground = fit_ground(structure.inverse_depth, intrinsics)
+        clip = Clip(pyramid, None, intrinsics, prediction, rotations, translations, *[None] * 4)
+        ground = fit_ground(prediction.inverse_depth, intrinsics)
         return sum(scale_terms(clip, batch, ground, metres).values())
 
     assert error(1.0) < min(error(0.8), error(1.25))
@@ -111,7 +115,7 @@ def test_each_source_of_metres_is_best_satisfied_at_the_true_scale(source):
 
 def test_the_papers_start_is_assisted_and_then_its_model_is_the_published_one():
     method = methods.build(configure("demo_paper", SMALL_PAPER | {"train.assisted_steps": 4}))
-    published = initial_params(method, 0, 1)
+    published = noisy.params_of(method) | assisted_start.state(0)
     a, b = np.array(frames(2, size=(32, 96)))
     batch = {
         "image": np.stack([a, b]),

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 from jax.lax import stop_gradient
-from jaxtyping import Array, Float, Scalar
+from jaxtyping import Array, Bool, Float, Scalar
 
 from depth_motion.errors import choose
 from depth_motion.ops import safe
@@ -33,6 +33,17 @@ def below_ground(inverse_depth: Depth, ground_inverse_depth: Depth) -> Scalar:
     tolerance = 0.03
     log_ratio = jnp.log(jnp.maximum(ground_inverse_depth, 1e-6) / inverse_depth)
     return jnp.mean(jnp.maximum(log_ratio - tolerance, 0))
+
+
+def on_ground(inverse_depth: Depth, ground_inverse_depth: Depth, weight: Depth) -> Scalar:
+    """A road too smooth for flow lies in the plane. What stands far above it is hardly pulled."""
+    error = safe.absolute(jnp.log(inverse_depth / jnp.maximum(ground_inverse_depth, 1e-6)))
+    return jnp.mean(weight * 0.2 * jnp.log1p(error / 0.2))
+
+
+def far(inverse_depth: Depth, sky: Bool[Array, "n h w"]) -> Scalar:
+    """How much nearer than 20 units the sky is."""
+    return jnp.mean(sky * jnp.maximum(jnp.log(20 * inverse_depth), 0))
 
 
 def upright(inverse_depth: Depth, moving: Depth) -> Scalar:

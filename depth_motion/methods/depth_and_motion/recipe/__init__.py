@@ -8,19 +8,23 @@ from jaxtyping import Array, Key, Scalar
 from ml_collections import ConfigDict
 
 from depth_motion.backbones.decoder import OUTPUT_STRIDES
+from depth_motion.compatibility import When
 from depth_motion.errors import UserError, choose, one_of
 from depth_motion.geometry import alignment, cameras, rigid
+from depth_motion.geometry.two_view import Measurement
 from depth_motion.methods import encoding
 from depth_motion.methods.contract import Batch, Loss, Method, Params, batch_of_one, to_float
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.examples import Clips, blank_clip
-from depth_motion.methods.depth_and_motion.recipe.forward import forward
+from depth_motion.methods.depth_and_motion.recipe.forward import forward, measured_pose
 from depth_motion.methods.depth_and_motion.recipe.heads import moving_gate, velocity
 from depth_motion.methods.depth_and_motion.recipe.loss import batch_loss
 from depth_motion.methods.depth_and_motion.recipe.networks import Networks, grey
+from depth_motion.ops.guided import guided_upsample
 from depth_motion.ops.resize import average_pool
 
 _FIELDS_FOR_METRES = {"none": [], "stereo": ["baseline"], "speed": ["travel"], "camera_height": []}
+_FREE = ("model.guided_upsampling", "data.flow_ramp")
 
 
 def build(config: ConfigDict) -> Method:
@@ -43,9 +47,10 @@ def build(config: ConfigDict) -> Method:
         loss=loss,
         predict=partial(_predict, networks),
         draw=common.draw,
+        takes_flow=True,
         units="relative" if config.metres.source == "none" else "metres",
         per_video=("intrinsics",) * (config.model.intrinsics == "per_video"),
-        may_change=common.MAY_CHANGE,
+        may_change=common.MAY_CHANGE | dict.fromkeys(_FREE, When.ALWAYS),
         floors=common.FLOORS,
         **encoding.hooks(config.model, "pair"),
     )
@@ -65,7 +70,10 @@ def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
     image = to_float(batch["image"])
     prediction = networks.predict_depth(image)
     unit = jnp.ones(len(image)) if config.metres.source == "none" else prediction.unit
-    result = {"depth": unit[:, None, None] / prediction.inverse_depth}
+    inverse_depth = prediction.inverse_depth
+    if config.model.get("guided_upsampling"):
+        inverse_depth = guided_upsample(inverse_depth, image)
+    result = {"depth": unit[:, None, None] / inverse_depth}
     if "next_image" not in batch:
         return result
 
@@ -74,8 +82,12 @@ def _predict(networks: Networks, params: Params, batch: Batch) -> Batch:
     pose, bottleneck = networks.camera_motion(current, following)
     intrinsics = networks.intrinsics(batch["intrinsics"], bottleneck, batch.get("video"))
     camera = cameras.resize_intrinsics(intrinsics, image.shape[1:3], size)
-    depth = 1 / prediction.inverse_depth_at(size)
-    pose = alignment.align(current, following, depth, camera, pose, (4, 2, 1), iterations=6)
+    if "flow" in batch:
+        measured = Measurement._make(batch[key] for key in Measurement._fields)
+        pose = measured_pose(measured, prediction, intrinsics, image.shape[1:3], pose)[0]
+    else:
+        depth = 1 / prediction.inverse_depth_at(size)
+        pose = alignment.align(current, following, depth, camera, pose, (4, 2, 1), iterations=6)
     field = jnp.zeros((len(image), 1, 1, 3))
     if config.model.object_motion:
         forwards = jnp.ones(len(image))

@@ -6,14 +6,18 @@ the pair.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from depth_motion.geometry import cameras, rigid
+from depth_motion.geometry.alignment import Pose
+from depth_motion.geometry.two_view import Measurement
 from depth_motion.geometry.warp import Warp, warp_pixels
 from depth_motion.methods.contract import Batch, to_float
 from depth_motion.methods.depth_and_motion.common import opposite, twice, unpair
-from depth_motion.methods.depth_and_motion.losses import reprojection
+from depth_motion.methods.depth_and_motion.losses import parallax, reprojection
+from depth_motion.methods.depth_and_motion.losses.parallax import Parallax
 from depth_motion.methods.depth_and_motion.recipe.networks import DepthPrediction, Networks, grey
 from depth_motion.ops.resize import Size, average_pool, resize
 
@@ -27,6 +31,10 @@ class Clip(NamedTuple):
     prediction: DepthPrediction
     rotations: Float[Array, "2 n 3 3"]
     translations: Float[Array, "2 n 3"]
+    measured: Measurement  # By side and frame, as is the rest.
+    parallax: Parallax
+    guessed: tuple[Array, Array]  # The network's pose, which stands in where none is measured.
+    off_centre: Float[Array, " n"]  # The squared angle by which the principal point has moved.
 
     @property
     def directions(self) -> Float[Array, "2 n"]:
@@ -78,4 +86,35 @@ def forward(networks: Networks, batch: Batch, num_videos: int = 0) -> Clip:
     intrinsics = twice(networks.intrinsics(batch["intrinsics"], bottleneck[:b], *labels))
     has_outer = unpair(batch["has_outer"])
     exists = jnp.stack([jnp.ones_like(has_outer), has_outer])
-    return Clip(pyramid, exists, intrinsics, prediction, rotations, translations)
+    measured = Measurement._make(unpair(batch[key]).swapaxes(0, 1) for key in Measurement._fields)
+    size, guessed = pyramid[1].shape[1:3], (rotations, translations)
+    if networks.config.model.intrinsics != "given":
+        camera = cameras.resize_intrinsics(intrinsics, size, measured.weight.shape[2:])
+        measured = jax.vmap(parallax.refit, (0, None))(measured, camera)
+    poses, seen = jax.vmap(
+        lambda own, guess: measured_pose(own, prediction, intrinsics, size, guess)
+    )(measured, guessed)
+    off_centre = jnp.square(
+        (intrinsics - twice(batch["intrinsics"]))[:, 2:] / intrinsics[:, :2]
+    ).sum(-1)
+    if networks.config.loss.weights.get("epipolar"):
+        # Other terms hold the pose fixed, and would bend the intrinsics to suit it.
+        intrinsics = jax.lax.stop_gradient(intrinsics)
+    return Clip(
+        pyramid, exists, intrinsics, prediction, *poses, measured, seen, guessed, off_centre
+    )
+
+
+def measured_pose(
+    measured: Measurement,
+    prediction: DepthPrediction,
+    intrinsics: Float[Array, "n 4"],
+    size: Size,
+    guess: Pose,
+) -> tuple[Pose, Parallax]:
+    """The measured pose in the unit of the predicted depth, or the `guess` where there is none."""
+    grid, known = measured.weight.shape[1:], measured.is_known[:, None]
+    seen = parallax.triangulate(measured, cameras.resize_intrinsics(intrinsics, size, grid))
+    length = parallax.travel(seen, prediction.inverse_depth_at(grid))[:, None]
+    rotation = jnp.where(known[..., None], measured.rotation, guess[0])
+    return (rotation, jnp.where(known, length * measured.direction, guess[1])), seen

@@ -10,6 +10,7 @@ from depth_motion.methods.contract import Batch, Loss
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.common import opposite
 from depth_motion.methods.depth_and_motion.losses import consistency, priors, reprojection
+from depth_motion.methods.depth_and_motion.recipe import measured
 from depth_motion.methods.depth_and_motion.recipe.forward import Clip, forward
 from depth_motion.methods.depth_and_motion.recipe.metres import scale_terms
 from depth_motion.methods.depth_and_motion.recipe.networks import Networks
@@ -23,7 +24,9 @@ def batch_loss(networks: Networks, batch: Batch, progress: Scalar) -> Loss:
     config = networks.config
     settings = config.loss
     clip = forward(networks, batch)
-    ground = fit_ground(clip.inverse_depth(4), clip.camera(4), settings.camera_pitch)
+    ground = fit_ground(
+        clip.inverse_depth(4), clip.camera(4), measured.pitch(clip, settings.camera_pitch)
+    )
     if not settings.driving:
         ground = ground._replace(inverse_depth=jnp.zeros_like(ground.inverse_depth))
 
@@ -32,6 +35,9 @@ def batch_loss(networks: Networks, batch: Batch, progress: Scalar) -> Loss:
     if config.model.object_motion:
         residuals, terms = object_motion_terms(networks, clip, ground, progress)
     terms |= _depth_terms(clip, ground, residuals, settings, progress)
+    terms |= measured.measured_terms(
+        clip, common.unpair(batch["sky"]), ground, residuals[0], config, progress
+    )
     terms |= scale_terms(clip, batch, ground, config.metres)
 
     warp, inverse_depth = clip.warp_to_opposite(2, residuals[0]), clip.prediction.inverse_depth

@@ -7,7 +7,6 @@ import jax
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float, Scalar
 
-from depth_motion.geometry import alignment
 from depth_motion.geometry.ground import Ground
 from depth_motion.methods.depth_and_motion.common import opposite
 from depth_motion.methods.depth_and_motion.losses import consistency, motion_evidence, priors
@@ -27,9 +26,9 @@ def object_motion_terms(
     settings = networks.config.loss
     views, inverse_depth = clip.views(2, colour=False), clip.inverse_depth(2)
     image, neighbours = views.image[..., 0], views.neighbours[..., 0]
-    rotations, translations = jax.vmap(alignment.align, (None, 0, None, None, 0))(
-        image, neighbours, 1 / inverse_depth, views.intrinsics, (clip.rotations, clip.translations)
-    )
+    # Evidence is a fraction of a pixel, which only a measured pose is good for.
+    views = views._replace(exists=views.exists & clip.measured.is_known)
+    rotations, translations = stop_gradient((clip.rotations, clip.translations))
     pose = (rotations[0], translations[0])
     motion = networks.object_motion(
         clip.prediction, image, neighbours[0], pose, views.intrinsics, clip.directions[0]
