@@ -11,7 +11,7 @@ def common() -> ConfigDict:
     """What the trainer, the evaluator and the data pipeline read, whatever the method."""
     config = ConfigDict()
     config.seed = 0
-    config.revision = 1  # Of a recipe's loss. A run that began under an earlier one keeps it.
+    config.revision = 1  # Of a recipe. A run that began under an earlier one keeps it.
     config.size = ""  # Of a default recipe: cpu, gpu, or auto to let the devices decide.
     config.num_devices = 0  # That a default recipe's batch is made for. With 0, all that there are.
     config.init_from = ""  # A workdir whose weights to start from.
@@ -96,7 +96,8 @@ def recipe() -> ConfigDict:
     config = _from_video()
     config.method, config.revision = "depth_and_motion", 2
     config.train.learning_rate = 4e-3
-    config.data.echo = 8
+    config.data.echo = 12
+    config.data.flow_zoom = 1.5  # Flow is measured on frames so much larger than the network's.
     config.data.flow_ramp = 0  # Examples for each pair that is newly measured. 0 is no limit.
 
     config.model = model = ConfigDict()
@@ -161,6 +162,7 @@ def sized(
         "data.height": gpu_image[0],
         "data.width": gpu_image[1],
         "data.colour_jitter": 0.3,
+        "data.flow_zoom": 1.0,
         "data.flow_ramp": 12,
         "model.width": 64,
         "model.output_stride": 2,

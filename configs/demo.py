@@ -11,7 +11,7 @@ from depth_motion.configs import base
 
 def get_config() -> ConfigDict:
     config = base.use_street(base.recipe())
-    config.data.echo = 1
+    config.data.echo, config.data.flow_zoom = 1, 1.0
     config.metres.camera_height = 1.5
     config.model.encoder.kind, config.model.encoder.frozen = "small", False
     config.loss.weights.upright, config.loss.weights.depth_consistency = 0.15, 0.0

@@ -102,8 +102,9 @@ def check(config: ConfigDict) -> None:
             raise UserError(f"config.{key} must be above 0; it is {value}.")
         if isinstance(value, int | float) and value < 0 and not key.endswith(_ANGLES):
             raise UserError(f"config.{key} cannot be negative; it is {value}.")
-    if config.data.get("max_zoom", 1) < 1:
-        raise UserError(f"config.data.max_zoom must be at least 1; it is {config.data.max_zoom}.")
+    for key in ("data.max_zoom", "data.flow_zoom"):
+        if values.get(key, 1) < 1:
+            raise UserError(f"config.{key} must be at least 1; it is {values[key]}.")
 
 
 def flatten(config: ConfigDict) -> dict[str, Any]:

@@ -142,6 +142,7 @@ def _stored_size(settings: Mapping[str, Any], for_scoring: bool) -> tuple[int, i
     if "height" not in settings:
         return None
     zoom = 1.0 if for_scoring else settings.get("max_zoom", 1.0)  # Leaves room to crop.
+    zoom *= 1.0 if for_scoring else settings.get("flow_zoom", 1.0)
     return round(zoom * settings["height"]), round(zoom * settings["width"])
 
 

@@ -37,7 +37,7 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
     methods.build(config)  # A mistake in the settings is named before any in the data.
     folder = files.location(workdir)
     record = checkpoints.latest_record(folder)
-    config = starting.fitted_to_devices(starting.with_own_loss(config, record), record)
+    config = starting.fitted_to_devices(starting.with_own_recipe(config, record), record)
     devices = parallel.Devices(config.train.batch_size, config.train.accumulate)
     with cluster.leader_first():
         config = starting.fitted_to_data(config, record)

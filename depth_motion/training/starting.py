@@ -57,14 +57,17 @@ def fitted_to_devices(config: ConfigDict, record: checkpoints.Record | None = No
     return settings.override(config, {"size": size, "num_devices": config.num_devices or count})
 
 
-def with_own_loss(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:
-    """A run that began under an earlier revision of its recipe keeps the loss that it had."""
+def with_own_recipe(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:
+    """A run that began under an earlier revision of its recipe keeps its loss and its examples."""
     before = settings.from_json(record["config"]) if record else config
     if before.method != config.method or before.revision >= config.revision:
         return config
-    progress.notice("This run began under an earlier recipe, and keeps its own config.loss.")
-    with (config := settings.override(config, {"revision": before.revision})).unlocked():
+    progress.notice("This run began under an earlier recipe, and keeps its loss and data.echo.")
+    config = settings.override(config, {"revision": before.revision, "data.echo": before.data.echo})
+    with config.unlocked():
         config.loss = before.loss
+        for newer in set(config.data) - set(before.data):
+            del config.data[newer]
     return config
 
 

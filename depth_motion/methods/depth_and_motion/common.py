@@ -32,7 +32,13 @@ def clip_spec(config: ConfigDict, extra_fields: list[str], outer_frames: bool) -
         )
     fields = (*(["intrinsics"] if config.model.intrinsics == "given" else []), *extra_fields)
     size = (data.height, data.width)
-    options = data.frame_gap, data.flip, data.colour_jitter, data.get("flow_ramp", 0)
+    options = (
+        data.frame_gap,
+        data.flip,
+        data.colour_jitter,
+        data.get("flow_ramp", 0),
+        data.get("flow_zoom", 1.0),
+    )
     return ClipSpec(size, fields, outer_frames, *options)
 
 

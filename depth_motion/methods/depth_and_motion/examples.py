@@ -34,6 +34,7 @@ class ClipSpec:
     flip: bool = True
     colour_jitter: float = 0.0
     flow_ramp: int = 0
+    flow_zoom: float = 1.0
 
 
 class Clips:
@@ -75,7 +76,8 @@ class Clips:
         frames = [self._frames[record] for record in records]
         stored = frames[0]["image"].shape[:2]
         frames[0]["intrinsics"] = self._camera(frames[0])
-        crop = transforms.random_crop(rng, stored, spec.size, spec.flip)
+        least = np.minimum(np.rint(np.multiply(spec.size, spec.flow_zoom)), stored).astype(int)
+        crop = transforms.random_crop(rng, stored, tuple(least), spec.flip)._replace(size=spec.size)
         measured = self._measured(records, frames, crop, position) if spec.outer_frames else {}
         frames = [transforms.crop_and_resize(frame, crop) for frame in frames]
         images = [frame["image"] for frame in frames]
