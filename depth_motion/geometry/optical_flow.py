@@ -13,10 +13,14 @@ _CORNERS = 600
 _ROUND_TRIP = 0.7  # Pixels by which the way there and back may miss.
 
 
-def dense_flow(image: Luma, other: Luma) -> Flow:
+def dense_flow(image: Luma, other: Luma, quick: bool = False) -> Flow:
     """Dense inverse search (Kroeger et al. 2016)."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     search.setFinestScale(0)  # The preset stops at half size, where depth is twice as far off.
+    if quick:
+        search.setPatchStride(4)
+        search.setGradientDescentIterations(16)
+        search.setVariationalRefinementIterations(3)
     return search.calc(image, other, None)  # type: ignore[call-overload]
 
 

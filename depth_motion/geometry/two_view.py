@@ -33,9 +33,9 @@ class Measurement(NamedTuple):
 
 
 def measure(
-    image: Rgb, other: Rgb, intrinsics: Float[np.ndarray, "4"]
+    image: Rgb, other: Rgb, intrinsics: Float[np.ndarray, "4"], quick: bool = False
 ) -> tuple[Measurement, Measurement]:
-    """There and back."""
+    """There and back. `quick` takes half the time, for flow that many frames will average."""
     if min(image.shape[:2]) < _LEAST_SIDE:
         return unmeasured(image.shape[:2]), unmeasured(image.shape[:2])
     greys, shrink = [to_grey(image), to_grey(other)], (_MOST_PIXELS * 3 / image.size) ** 0.5
@@ -43,7 +43,7 @@ def measure(
         size = 2 * round(shrink * image.shape[0] / 2), 2 * round(shrink * image.shape[1] / 2)
         greys = [cv2.resize(own, size[::-1], interpolation=cv2.INTER_AREA) for own in greys]
         intrinsics = cameras.resize_intrinsics(intrinsics, image.shape, size)
-    there, back = optical_flow.dense_flow(*greys), optical_flow.dense_flow(*greys[::-1])
+    there, back = (optical_flow.dense_flow(greys[i], greys[1 - i], quick) for i in (0, 1))
     sound = optical_flow.agreement(there, back), optical_flow.agreement(back, there)
     matches = optical_flow.matched_corners(greys[0], greys[1], there, sound[0])
     pose = relative_pose(*matches, intrinsics, greys[0].shape)

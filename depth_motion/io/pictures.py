@@ -36,7 +36,8 @@ def moving_average(before: float | None, now: float) -> float:
 
 def near_depth(depth: Map) -> float:
     """The depth that one known pixel in fifty is nearer than."""
-    known = depth[depth > 0]
+    some = depth[::3, ::3] if depth.size > 2**19 else depth  # Which is enough of a large picture.
+    known = some[some > 0]
     return float(np.quantile(known[:: 1 + known.size // 10_000], 0.02)) if known.size else 1.0
 
 

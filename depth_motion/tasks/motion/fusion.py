@@ -114,9 +114,18 @@ def _correction(own: Map, estimates: list[Estimate], static: Map) -> tuple[Map, 
     weights /= 1 + errors**2 / (2 * variance)
     sums, correction = ((weights * errors).sum(0), weights.sum(0)), np.zeros_like(own)
     for sigma in _BLURS:  # Where little is known, the coarser level holds.
-        total, count = (variance * cv2.GaussianBlur(x, (0, 0), sigma) for x in sums)
+        total, count = (variance * _blurred(x, sigma) for x in sums)
         correction = (total + correction) / (count + 1)
     return correction, sums[1]
+
+
+def _blurred(values: Map, sigma: int) -> Map:
+    """A wide blur is done on fewer pixels."""
+    size = values.shape[::-1]
+    small = cv2.resize(
+        values, [-(-side // -(-sigma // 3)) for side in size], interpolation=cv2.INTER_AREA
+    )
+    return cv2.resize(cv2.GaussianBlur(small, (0, 0), sigma * len(small) / len(values)), size)
 
 
 def _median(values: np.ndarray, weights: np.ndarray) -> float:

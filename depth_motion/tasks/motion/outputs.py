@@ -58,7 +58,10 @@ def _write_motion(sink: Sink, tracked: Tracked) -> None:
     """The picture is the frame, tinted where things move."""
     frame, field = tracked.frame, tracked.result["object_motion"]
     speed = float(np.linalg.norm(tracked.result["next_from_current"][:3, 3]))
-    tinted = cv2.addWeighted(frame.image, 0.4, pictures.colour_motion(field, speed), 0.6, 0)
+    small = cv2.resize(field, [side // 4 + 1 for side in field.shape[1::-1]])
+    # The field is coarse, so colouring every pixel would only take longer.
+    colours = cv2.resize(pictures.colour_motion(small, speed), field.shape[1::-1])
+    tinted = cv2.addWeighted(frame.image, 0.4, colours, 0.6, 0)
     sink.show("_motion", tinted, frame)
     sink.store("_motion", field, frame)
 

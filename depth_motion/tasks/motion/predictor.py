@@ -95,7 +95,7 @@ class MotionPredictor(DepthPredictor):
         if not self.takes_intrinsics:
             intrinsics = self.run_one(example, only="intrinsics")["intrinsics"]
         image, following = (margins.crop(example[key]) for key in ("image", "next_image"))
-        both = two_view.measure(image, following, intrinsics - margins.corner)
+        both = two_view.measure(image, following, intrinsics - margins.corner, quick=True)
         half, shares = Bars(*(x // 2 for x in margins)), np.divide(image.shape[:2], self.size)
         inner = half.crop(np.empty(grid)).shape
         return [
