@@ -60,7 +60,7 @@ def fitted_to_devices(config: ConfigDict, record: checkpoints.Record | None = No
 def with_own_recipe(config: ConfigDict, record: checkpoints.Record | None) -> ConfigDict:
     """A run that began under an earlier revision of its recipe keeps its loss and its examples."""
     before = settings.from_json(record["config"]) if record else config
-    if before.method != config.method or before.revision >= config.revision:
+    if before.revision >= config.revision or "loss" not in before:
         return config
     progress.notice("This run began under an earlier recipe, and keeps its loss and data.echo.")
     config = settings.override(config, {"revision": before.revision, "data.echo": before.data.echo})

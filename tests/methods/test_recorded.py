@@ -33,8 +33,8 @@ def test_losses_and_gradients_are_as_recorded(name):
     assert {key: actual["diagnostics"][key] for key in diagnostics} == pytest.approx(
         diagnostics, rel=5e-4
     )
-    # With other CPU instructions, rounding alone moves the deep networks' gradients by 0.02.
-    share = 0.04 if name in ("kitti_paper", "supervised_nyu_paper") else 0.005
+    # With other CPU instructions, rounding alone moves these two's gradients by 0.004 and 0.04.
+    share = {"kitti_paper": 0.02, "supervised_nyu_paper": 0.1}.get(name, 0.005)
     for kind in ("gradients", "statistics"):
         expected = noisy.recorded(name, kind)
         assert actual[kind].keys() == expected.keys()

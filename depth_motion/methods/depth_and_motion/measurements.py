@@ -2,14 +2,13 @@
 
 import contextlib
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from depth_motion import runtime
 from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import Frame
-from depth_motion.errors import UserError
 from depth_motion.geometry import two_view
 from depth_motion.geometry.two_view import Measurement
 from depth_motion.io import files
@@ -28,6 +27,8 @@ class Measurements:
 
     def __init__(self, frames: Frames, ramp: int) -> None:
         self._ramp, blocks = ramp, len(frames.records) // _TOGETHER + 1
+        # Beside the prepared data, where the user has made room.
+        self._folder = frames.folder and Path(frames.folder).parent / f"flow_{_REVISION}"
         self._turns = _TOGETHER * np.random.default_rng(0).permutation(blocks)
 
     def __call__(
@@ -39,26 +40,30 @@ class Measurements:
         if self._ramp and self._turns[record // _TOGETHER] > _AT_ONCE + position / self._ramp:
             return [two_view.unmeasured(size)] * 2
         inputs = pair[0]["image"], pair[1]["image"], intrinsics
-        key = hashlib.sha1(b"".join(own.tobytes() for own in inputs)).hexdigest()
-        path = runtime.cache_home() / f"flow_{_REVISION}/{key[:2]}/{key}"
+        maps = [("flow", "f2", (*size, 2)), ("weight", "f2", size)]
         layout = np.dtype(
-            [
-                ("f", "f2", (*size, 2)),
-                ("w", "f2", size),
-                ("r", "f4", (3, 3)),
-                ("d", "f4", 3),
-                ("k", "?"),
-            ]
+            [*maps, ("rotation", "f4", (3, 3)), ("direction", "f4", 3), ("is_known", "?")]
         )
-        stored = np.zeros(0, layout)
-        with contextlib.suppress(OSError):
-            stored = np.fromfile(path, layout)
-        if len(stored) != 2:
-            both = (tuple(two_view.resized(own, size)) for own in two_view.measure(*inputs))
-            stored = np.array(list(both), layout)
-            with contextlib.suppress(OSError, UserError):  # With no room, it is measured again.
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with files.replacing(path) as partial:
-                    partial.write_bytes(stored.tobytes())
-        maps = (stored[name].astype(np.float32) for name in "fw")
-        return list(map(Measurement, *maps, *(stored[name] for name in "rdk")))
+
+        def measure() -> np.ndarray:
+            return np.array(
+                [tuple(two_view.resized(x, size)) for x in two_view.measure(*inputs)], layout
+            )
+
+        key = hashlib.sha1(b"".join(own.tobytes() for own in inputs)).hexdigest()
+        stored = _kept(self._folder / key[:2] / key, layout, measure) if self._folder else measure()
+        flow, weight, *pose = (stored[name] for name in Measurement._fields)
+        return list(map(Measurement, flow.astype(np.float32), weight.astype(np.float32), *pose))
+
+
+def _kept(path: Path, layout: np.dtype, measure: Callable[[], np.ndarray]) -> np.ndarray:
+    """On a disk that is full or read-only, a pair is measured each time."""
+    with contextlib.suppress(OSError):
+        if len(stored := np.fromfile(path, layout)) == 2:
+            return stored
+    stored = measure()
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with files.replacing(path) as partial:
+            partial.write_bytes(stored.tobytes())
+    return stored

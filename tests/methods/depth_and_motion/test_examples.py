@@ -1,5 +1,7 @@
 """What a training example holds beside its frames: flow, poses and the sky."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -16,16 +18,21 @@ CAMERA = raycast.street_intrinsics(SIZE)
 CLIP = [{"image": image, "intrinsics": CAMERA} for image in frames(4)]
 
 
-@pytest.fixture(autouse=True)
-def calls(tmp_path, monkeypatch):
+def prepared(frames, root):
+    return dataclasses.replace(Frames.of(frames), folder=f"{root}/name")
+
+
+@pytest.fixture
+def calls(monkeypatch):
     made, measure = [], two_view.measure
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(two_view, "measure", lambda *own: made.append(own) or measure(*own))
     return made
 
 
-def test_each_frame_gets_the_measured_pose_to_each_neighbour_and_no_pair_is_measured_twice(calls):
-    clips = Clips(Frames.of(CLIP), ClipSpec(SIZE, ("intrinsics",), True, flip=False))
+def test_each_frame_gets_the_measured_pose_to_each_neighbour_and_no_pair_is_measured_twice(
+    calls, tmp_path
+):
+    clips = Clips(prepared(CLIP, tmp_path), ClipSpec(SIZE, ("intrinsics",), True, flip=False))
     first, middle, _ = (clips(index, np.random.default_rng(0)) for index in range(3))
     assert len(calls) == 3
     assert first["is_known"].tolist() == [[True, False], [True, True]]
@@ -42,19 +49,19 @@ def test_each_frame_gets_the_measured_pose_to_each_neighbour_and_no_pair_is_meas
 
 def test_kept_flow_is_what_was_measured_and_a_cut_file_is_made_again(calls, tmp_path):
     def flow():
-        return Measurements(Frames.of(CLIP), 0)(0, CLIP[:2], CAMERA, 0)[1].flow
+        return Measurements(prepared(CLIP, tmp_path), 0)(0, CLIP[:2], CAMERA, 0)[1].flow
 
     fresh = flow()
     assert fresh.std() > 0.005
     np.testing.assert_array_equal(flow(), fresh)
-    (kept,) = tmp_path.glob("depth_motion/flow*/*/*")
+    (kept,) = tmp_path.glob("flow*/*/*")
     kept.write_bytes(kept.read_bytes()[:-9])
     np.testing.assert_array_equal(flow(), fresh)
     assert len(calls) == 2
 
 
-def test_on_a_large_dataset_pairs_get_their_turn_as_examples_are_drawn():
-    measure = Measurements(Frames.of(CLIP * 10_000), ramp=10)
+def test_on_a_large_dataset_pairs_get_their_turn_as_examples_are_drawn(tmp_path):
+    measure = Measurements(prepared(CLIP * 10_000, tmp_path), ramp=10)
 
     def share(position):
         own = (measure(record, CLIP[:2], CAMERA, position) for record in range(0, 40_000, 160))
