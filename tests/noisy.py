@@ -175,6 +175,8 @@ def _measured(street, size):
     ]
     sky = [2 * (raycast.render_truth(street, time, grid)[0] == 0) for time in (1, 2)]
     fields = own[0][0]._fields
+    for measured in own[0]:
+        measured.weight[-3:] = 0  # Smooth asphalt.
     return {key: [[getattr(x, key) for x in row] for row in own] for key in fields} | {"sky": sky}
 
 

@@ -20,7 +20,8 @@ from tests.helpers import SIZE, configure, frames, save
 
 
 def open_frames(name, root, split="train", fields=(), truth="", **changes):
-    values = {"name": name, "root": root, "height": SIZE[0], "width": SIZE[1], **changes}
+    values = {"name": name, "root": root, "height": SIZE[0], "width": SIZE[1], "flow_zoom": 1.0}
+    values |= changes
     config = configure("kitti", {f"data.{key}": value for key, value in values.items()})
     return datasets.open_frames(config.data, split, fields, truth)
 

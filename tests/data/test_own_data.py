@@ -8,6 +8,7 @@ from PIL import Image
 import depth_motion
 from depth_motion import UserError
 from depth_motion.data import datasets
+from depth_motion.data.transforms import resize_image
 from depth_motion.inference.outputs import predict_files
 from depth_motion.io.bars import Bars
 from depth_motion.tasks.contract import Options
@@ -55,7 +56,7 @@ def test_depth_maps_our_outputs_and_workdirs_are_not_footage(workdir, tmp_path, 
 def test_black_bars_are_cut_off_before_training(tmp_path):
     data = footage(film(tmp_path / "v.mp4", [Bars(40, 40, 0, 0).restore(x) for x in frames(5)]))
     assert len(data.records) == 5
-    assert abs(np.int16(data[4]["image"]) - frames(5)[4]).mean() < 6
+    assert abs(np.int16(resize_image(data[4]["image"], (64, 192))) - frames(5)[4]).mean() < 6
 
 
 def test_bad_frames_are_named_and_no_pair_spans_one(tmp_path, caplog):

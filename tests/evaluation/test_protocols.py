@@ -57,7 +57,7 @@ def test_the_lists_name_the_examples_and_the_validation_frames(tmp_path):
     )
     save(tmp_path / "eigen_zhou/val_files.txt", f"2011_09_26/{drive} 0 r")
     changes = {"data.root": tmp_path, "data.splits_dir": tmp_path, "data.height": SIZE[0]}
-    data = configure("kitti", changes | {"data.width": SIZE[1]}).data
+    data = configure("kitti", changes | {"data.width": SIZE[1], "data.flow_zoom": 1.0}).data
     pictures = np.array(helpers.frames(9, seed=1), int)
     for fields in ((), ("baseline",)):
         spec = ClipSpec(SIZE, fields, outer_frames=True, flip=False)

@@ -132,7 +132,9 @@ def test_calibrated_footage_is_undistorted_and_its_camera_outlives_the_file(tmp_
     clip = film(tmp_path / "v.mp4", bent)
     file = opencv(tmp_path / "c.yml", K=matrix, D=np.array([DISTORTION], float))
     changes = {"data.root": clip, "data.intrinsics": file, "data.min_shift": 0.0}
-    config = configure("video", changes | {"data.height": 64, "data.width": 192})
+    config = configure(
+        "video", changes | {"data.height": 64, "data.width": 192, "data.flow_zoom": 1.0}
+    )
     assert config.model.intrinsics == "given"
     frame = datasets.open_frames(config.data, "train", ("intrinsics",))[0]
     errors = [abs(np.int16(x) - straight[0]).mean() for x in (frame["image"], bent[0])]

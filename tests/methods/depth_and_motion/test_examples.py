@@ -12,7 +12,7 @@ from depth_motion.geometry import two_view
 from depth_motion.methods.depth_and_motion.examples import Clips, ClipSpec
 from depth_motion.methods.depth_and_motion.measurements import Measurements
 from depth_motion.methods.depth_and_motion.sky import BLUE, PALE, sky_mask
-from tests.helpers import SIZE, frames, true_step
+from tests.helpers import SIZE, frames, true_measurement, true_step
 
 CAMERA = raycast.street_intrinsics(SIZE)
 CLIP = [{"image": image, "intrinsics": CAMERA} for image in frames(4)]
@@ -92,3 +92,16 @@ def test_the_sky_is_smooth_and_reaches_the_top():
     assert truth[found > 0].all()
     assert (found == BLUE).sum() > 0.3 * truth.sum()
     assert (sky_mask(np.full((*SIZE, 3), 220, np.uint8), 4) == PALE).all()
+
+
+def test_frames_stored_larger_for_their_flow_are_shrunk_whole_and_not_cropped():
+    large = (96, 288)
+    clip = [
+        {"image": x, "intrinsics": raycast.street_intrinsics(large)} for x in frames(2, 0, large)
+    ]
+    spec = ClipSpec(SIZE, ("intrinsics",), True, flip=False, flow_zoom=1.5)
+    example = Clips(Frames.of(clip), spec)(0, np.random.default_rng(0))
+    np.testing.assert_allclose(example["intrinsics"], CAMERA, atol=1e-4)
+    true = true_measurement(raycast.random_street(0), 0, 1, (16, 48)).flow
+    sound = example["weight"][0, 0] > 0.5
+    assert np.median(abs(example["flow"][0, 0] - true)[sound]) < 0.1 * np.median(abs(true[sound]))
