@@ -130,7 +130,7 @@ def recipe() -> ConfigDict:
     loss.weights.sky = 0.03
     loss.weights.on_ground = 0.4
     loss.weights.smoothness = 0.003
-    loss.weights.depth_consistency = 0.03
+    loss.weights.depth_consistency = 0.0  # It earns its place only where pairs have no flow.
     loss.weights.below_ground = 0.05
     loss.weights.upright = 0.03
     loss.weights.motion_evidence = 0.1
@@ -164,6 +164,7 @@ def sized(
         "data.colour_jitter": 0.3,
         "data.flow_zoom": 1.0,
         "data.flow_ramp": 12,
+        "loss.weights.depth_consistency": 0.03,
         "model.width": 64,
         "model.output_stride": 2,
         "model.encoder.layers": (5, 9, 12),

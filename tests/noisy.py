@@ -35,7 +35,11 @@ CASES = {
     "demo": TINY | _UNGUIDED,
     "kitti:cpu": _SMALL
     | _UNGUIDED
-    | {"metres.source": "camera_height", "model.intrinsics": "per_video"},
+    | {
+        "metres.source": "camera_height",
+        "loss.weights.depth_consistency": 0.03,
+        "model.intrinsics": "per_video",
+    },
     "kitti_paper": _SIZE
     | _NARROW
     | {"model.motion_width": 1, "model.use_masks": True, "model.mask_dilation": 1}
