@@ -14,10 +14,10 @@ def get_config() -> ConfigDict:
     config.data.echo, config.data.flow_zoom = 1, 1.0
     config.metres.camera_height = 1.5
     config.model.encoder.kind, config.model.encoder.frozen = "small", False
-    config.loss.weights.upright = 0.15
+    config.loss.weights.upright = 0.25
     config.loss.evidence_margin, config.loss.moving_weight = 0.003, 8.0  # Renders have no noise.
     # On frames this small, flow is too coarse to lead.
-    config.loss.scales, config.loss.weights.parallax, config.loss.weights.on_ground = (1,), 0.1, 0.0
+    config.loss.scales, config.loss.weights.parallax, config.loss.weights.on_ground = (1,), 0.03, 0.0
     config.train.learning_rate, config.loss.weights.smoothness = 3e-3, 0.01
-    sizes.steps_unless_epochs(config, 1_000)
+    sizes.steps_unless_epochs(config, 1_500)
     return config
