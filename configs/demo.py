@@ -17,7 +17,8 @@ def get_config() -> ConfigDict:
     config.loss.weights.upright = 0.25
     config.loss.evidence_margin, config.loss.moving_weight = 0.003, 8.0  # Renders have no noise.
     # On frames this small, flow is too coarse to lead.
-    config.loss.scales, config.loss.weights.parallax, config.loss.weights.on_ground = (1,), 0.03, 0.0
+    config.loss.weights.parallax, config.loss.weights.on_ground = 0.03, 0.0
+    config.loss.scales = (1,)
     config.train.learning_rate, config.loss.weights.smoothness = 3e-3, 0.01
     sizes.steps_unless_epochs(config, 1_500)
     return config
