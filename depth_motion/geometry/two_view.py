@@ -35,7 +35,7 @@ class Measurement(NamedTuple):
 def measure(
     image: Rgb, other: Rgb, intrinsics: Float[np.ndarray, "4"], quick: bool = False
 ) -> tuple[Measurement, Measurement]:
-    """There and back. `quick` takes half the time, for flow that many frames will average."""
+    """There and back. `quick` searches less, for flow that many frames will average."""
     if min(image.shape[:2]) < _LEAST_SIDE:
         return unmeasured(image.shape[:2]), unmeasured(image.shape[:2])
     greys, shrink = [to_grey(image), to_grey(other)], (_MOST_PIXELS * 3 / image.size) ** 0.5
