@@ -11,6 +11,7 @@ import numpy as np
 from depth_motion.data.pipeline import Example
 from depth_motion.errors import UserError
 from depth_motion.geometry import two_view
+from depth_motion.geometry.scene_flow import with_flows
 from depth_motion.geometry.two_view import Measurement
 from depth_motion.io.bars import Bars
 from depth_motion.io.camera import Camera
@@ -45,6 +46,7 @@ class MotionPredictor(DepthPredictor):
     ) -> Example:
         """Depth, camera motion, object motion and intrinsics of `image`, at its own size.
 
+        With them come "moving", "optical_flow" and "scene_flow", which they imply.
         `intrinsics` are (fx, fy, cx, cy) in pixels, for a model that was trained with given ones.
         `video` is the path of the training video whose camera took the frames, if one did.
         Without `measure`, the camera's motion is the network's, as in an export.
@@ -56,7 +58,7 @@ class MotionPredictor(DepthPredictor):
         views = [camera.undistort(view) if camera else view for view in views]
         known = camera and np.float32(camera.intrinsics)
         result = self._in_network(framing, views, known, video, measure)
-        return self._in_picture(framing, result, known)
+        return with_flows(self._in_picture(framing, result, known))
 
     def track(
         self, frames: Iterable[Frame], camera: Camera | None, video: str, bars: Bars
@@ -84,7 +86,7 @@ class MotionPredictor(DepthPredictor):
         def motion(image: Rgb, next_image: Rgb, intrinsics: Any = None) -> Example:
             framing, _ = self._framed([image], None, Bars())
             result = self._in_network(framing, [image, next_image], intrinsics, measure=False)
-            return self._in_picture(framing, result, intrinsics)
+            return with_flows(self._in_picture(framing, result, intrinsics))
 
         arrays = {"intrinsics": (4,)} if self.takes_intrinsics else {}
         return Program(motion, ("image", "next_image"), arrays)
