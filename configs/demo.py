@@ -1,16 +1,21 @@
 """The default recipe from scratch on a rendered street. It needs no download.
 
 python run_train.py --config=configs/demo.py
+
+`configs/demo.py:busy` has oncoming and crossing traffic, and shadows.
 """
 
 from ml_collections import ConfigDict
 
 from depth_motion import sizes
 from depth_motion.configs import base
+from depth_motion.errors import choose
 
 
-def get_config() -> ConfigDict:
+def get_config(street: str = "quiet") -> ConfigDict:
     config = base.use_street(base.recipe())
+    names = {"quiet": "street", "busy": "busy_street"}
+    config.data.name = config.eval.protocol = choose(names, street, "data.name")
     config.data.echo, config.data.flow_zoom = 1, 1.0
     config.metres.camera_height = 1.5
     config.model.encoder.kind, config.model.encoder.frozen = "small", False

@@ -33,7 +33,7 @@ SOURCES = {
     "cityscapes": cityscapes.SOURCE,
     "triplets": triplets.SOURCE,
     "footage": footage.SOURCE,
-    "street": street.SOURCE,
+    **street.SOURCES,
     "nyu": nyu.SOURCE,
     "depth_pairs": depth_pairs.SOURCE,
     "stereo_video": stereo_video.SOURCE,

@@ -5,17 +5,20 @@ It shares no code with `geometry`, so that each can check the other.
 
 import dataclasses
 import functools
+import itertools
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 
 CAMERA_HEIGHT = 1.5  # Metres. The road is the plane y = 0, and y points down.
 _SKY = np.array([0.62, 0.76, 0.93], np.float32)
 _FACE_BRIGHTNESS = np.array([0.8, 1.1, 1.0], np.float32)  # By the axis of the face's normal.
 _TEXTURE_SIDE = 64
 _TEXELS_PER_METRE = (0.45, 1.3, 3.7)
+_SHADOW_BRIGHTNESS = 0.5
+_ROAD_FRAMES = 6  # For so long, no cars of a busy street run into each other.
 
 
 class Box(NamedTuple):
@@ -25,6 +28,10 @@ class Box(NamedTuple):
     high: tuple[float, float, float]
     colour: tuple[float, float, float]
     velocity: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    is_car: bool = False
+
+
+_ROAD = Box((-60, 0, -20), (60, 1, 90), (0.45, 0.45, 0.47))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Street:
     speed: float
     phase: float = 0.0
     baseline: float = 0.0  # Moves the camera to its own right, as the second of a stereo pair.
+    sun: tuple[float, float, float] | None = None  # Towards it. With one, cars cast shadows.
 
     def world_from_camera(self, time: int) -> Float[np.ndarray, "4 4"]:
         """The camera's pose at a frame."""
@@ -57,21 +65,8 @@ def random_street(seed: int) -> Street:
     """Houses and parked cars, one car at the camera's own speed, and one in the other lane."""
     rng = np.random.default_rng(seed)
     speed = rng.uniform(0.5, 0.9)
-
-    def box(x: float, z: float, size: np.ndarray, colour: np.ndarray, speed: float) -> Box:
-        width, height, length = size
-        low, high = (x - width / 2, -height, z), (x + width / 2, 0.0, z + length)
-        return Box(low, high, tuple(colour), (0.0, 0.0, speed))
-
-    def house(x: float, z: float, width: float) -> Box:
-        plaster = rng.uniform(0.6, 0.9) * rng.uniform((0.9, 0.75, 0.6), (1.0, 0.9, 0.8))
-        return box(x, z, np.array([width, rng.uniform(5, 14), 12]), plaster, 0.0)
-
-    def car(x: float, z: float, speed: float = 0.0) -> Box:
-        paint = rng.permutation(rng.uniform((0.1, 0.1, 0.6), (0.25, 0.7, 0.9)))
-        return box(x, z, rng.uniform((1.7, 1.4, 3.2), (2.2, 2.3, 4.5)), paint, speed)
-
-    boxes = [Box((-60, 0, -20), (60, 1, 90), (0.45, 0.45, 0.47)), house(0, rng.uniform(40, 55), 60)]
+    house, car = functools.partial(_house, rng), functools.partial(_car, rng)
+    boxes = [_ROAD, house(0, rng.uniform(40, 55), 60)]
     for side in (-1, 1):
         boxes += [house(side * rng.uniform(11.5, 15), z, 10) for z in range(-2, 58, 12)]
         boxes += [car(side * rng.uniform(4.6, 5.4), z + rng.uniform(0, 7)) for z in (6, 18)]
@@ -80,6 +75,66 @@ def random_street(seed: int) -> Street:
     other_speed = speed * rng.choice([0, 0.7, 1.3, -0.5])
     boxes.append(car(other_lane * 2.4, rng.uniform(9, 16), other_speed))
     return Street(tuple(boxes), speed, rng.uniform(0, 2 * np.pi))
+
+
+def busy_street(seed: int) -> Street:
+    """A junction in sunshine. The last three boxes keep pace, come the other way, and cross."""
+    rng = np.random.default_rng([seed, 1])
+    speed, phase = rng.uniform(0.5, 0.9), rng.uniform(0, 2 * np.pi)
+    while True:
+        junction = rng.uniform(9, 20)
+        cars = Street(_traffic(rng, speed, junction), speed, phase)
+        seen = _cast(cars, 0, (16, 48))
+        pixels = np.bincount(seen.box[np.isfinite(seen.depth)], minlength=len(cars.boxes))
+        if pixels[-3:].min() >= 8 and not _collide(cars.boxes):
+            break
+    boxes = [_ROAD, _house(rng, 0, rng.uniform(45, 60), 60)]
+    for side, start in itertools.product((-1, 1), (-27, -15, 5, 17, 29, 41)):
+        boxes.append(_house(rng, side * rng.uniform(11.5, 15), junction + start, 10))
+    sun = rng.choice([-1, 1]) * rng.uniform(0.5, 1.1), -1.0, rng.uniform(0.1, 1.2)
+    return dataclasses.replace(cars, boxes=(*boxes, *cars.boxes), sun=sun)
+
+
+def _traffic(rng: np.random.Generator, speed: float, junction: float) -> tuple[Box, ...]:
+    """Parked cars on either side of the junction, then the three that move."""
+    parked = [
+        _car(rng, side * rng.uniform(4.6, 5.4), junction + rng.uniform(*stretch))
+        for side, stretch in itertools.product((-1, 1), ((-10, -5), (4, 12)))
+    ]
+    lane, pace = rng.choice([-1, 1]), rng.choice([1, 1, 0.7, 1.3])
+    leading = _car(rng, -lane * rng.uniform(0, 2.4), rng.uniform(5.5, 14), pace * speed)
+    oncoming = _car(rng, lane * 2.4, rng.uniform(8, 18), -rng.uniform(0.4, 0.8))
+    along = _car(rng, 0, 0)
+    (half_width, _, length), x = along.high, rng.uniform(-8, 4)
+    crossing = along._replace(
+        low=(x, along.low[1], junction),
+        high=(x + length, 0.0, junction + 2 * half_width),
+        velocity=(rng.choice([-1, 1]) * rng.uniform(0.4, 0.8), 0.0, 0.0),
+    )
+    return (*parked, leading, oncoming, crossing)
+
+
+def _collide(boxes: tuple[Box, ...]) -> bool:
+    low, high, _, velocity = (np.array([box[field] for box in boxes]) for field in range(4))
+    travel = np.arange(_ROAD_FRAMES)[:, None, None] * velocity
+    starts_before = ((low + travel)[:, :, None] < (high + travel)[:, None]).all(-1)
+    return bool(np.triu(starts_before & starts_before.mT, 1).any())
+
+
+def _house(rng: np.random.Generator, x: float, z: float, width: float) -> Box:
+    plaster = rng.uniform(0.6, 0.9) * rng.uniform((0.9, 0.75, 0.6), (1.0, 0.9, 0.8))
+    return _standing(x, z, np.array([width, rng.uniform(5, 14), 12]), plaster)
+
+
+def _car(rng: np.random.Generator, x: float, z: float, speed: float = 0.0) -> Box:
+    paint = rng.permutation(rng.uniform((0.1, 0.1, 0.6), (0.25, 0.7, 0.9)))
+    box = _standing(x, z, rng.uniform((1.7, 1.4, 3.2), (2.2, 2.3, 4.5)), paint)
+    return box._replace(velocity=(0.0, 0.0, speed), is_car=True)
+
+
+def _standing(x: float, z: float, size: np.ndarray, colour: np.ndarray) -> Box:
+    width, height, length = size
+    return Box((x - width / 2, -height, z), (x + width / 2, 0.0, z + length), tuple(colour))
 
 
 def street_intrinsics(size: tuple[int, int]) -> Float[np.ndarray, "4"]:
@@ -101,6 +156,8 @@ def render_image(street: Street, time: int, size: tuple[int, int]) -> UInt8[np.n
         columns = (u * density + 7 * hits.box).astype(np.float32)
         noise = cv2.remap(_noise(), columns, v * density, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
         shade += 0.3 * noise * np.clip(1.5 - 2 * footprint * density, 0, 1)
+    if street.sun:
+        shade[_in_shadow(street, time, hits)] *= _SHADOW_BRIGHTNESS
     colours = np.array([box.colour for box in street.boxes], np.float32)
     image = colours[hits.box] * (shade * _FACE_BRIGHTNESS[hits.axis])[..., None]
     image[np.isinf(hits.depth)] = _SKY
@@ -116,6 +173,36 @@ def render_truth(
     velocities = np.array([box.velocity for box in street.boxes])
     motion = velocities @ street.world_from_camera(time + 1)[:3, :3]
     return np.where(np.isinf(hits.depth), 0, hits.depth), motion.astype(np.float32)[hits.box]
+
+
+def render_pair(street: Street, size: tuple[int, int], time: int = 0) -> dict[str, np.ndarray]:
+    """Two frames, and their truth under the names that a model's `motion` gives its results."""
+    depth, object_motion = render_truth(street, time, size)
+    step = np.linalg.inv(street.world_from_camera(time + 1)) @ street.world_from_camera(time)
+    return {
+        "image": render_image(street, time, size),
+        "next_image": render_image(street, time + 1, size),
+        "intrinsics": street_intrinsics(size),
+        "depth": depth,
+        "next_from_current": step.astype(np.float32),
+        "object_motion": object_motion,
+        "moving": np.asarray(object_motion.any(-1)),
+    }
+
+
+def _in_shadow(street: Street, time: int, hits: _Hits) -> Bool[np.ndarray, "h w"]:
+    """Where another box, a car, stands between a point and the sun."""
+    travel = time * np.array([box.velocity for box in street.boxes], "f4")
+    points = hits.point + travel.T[:, hits.box]
+    slowness = 1 / np.array(street.sun, "f4")[:, None, None]
+    shadowed = np.zeros(hits.box.shape, bool)
+    for index, box in enumerate(street.boxes):
+        if box.is_car:
+            corners = (np.array(c, "f4")[:, None, None] for c in np.add(box[:2], travel[index]))
+            low, high = ((corner - points) * slowness for corner in corners)
+            entry, leaving = np.minimum(low, high).max(0), np.maximum(low, high).min(0)
+            shadowed |= (entry < leaving) & (leaving > 0) & (hits.box != index)
+    return shadowed
 
 
 def _cast(street: Street, time: int, size: tuple[int, int]) -> _Hits:

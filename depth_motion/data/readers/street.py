@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from depth_motion.data.readers import raycast
@@ -11,12 +11,14 @@ from depth_motion.data.sources import SNIPPET, Frame, Request, Shot, Source
 _TEST_SCENES = 16
 
 
-def shots(request: Request, downloads: Path) -> Iterator[Shot]:
+def shots(
+    scene: Callable[[int], raycast.Street], request: Request, downloads: Path
+) -> Iterator[Shot]:
     """Short drives, each through its own street. No test street is among the training ones."""
     del downloads
     is_test = request.split == "test"
     for index in range(min(request.scenes, _TEST_SCENES) if is_test else request.scenes):
-        street = raycast.random_street(seed=2 * index + is_test)
+        street = scene(2 * index + is_test)
         readers = [functools.partial(_render, request, street, time) for time in range(SNIPPET)]
         yield Shot(f"street_{index}", [], readers, video="street")
 
@@ -48,4 +50,12 @@ def _render(request: Request, street: raycast.Street, time: int) -> Frame:
     return frame
 
 
-SOURCE = Source(shots, help="Set --config.data.scenes above 0.", truths=("exact",), on_disk=False)
+SOURCES = {
+    name: Source(
+        functools.partial(shots, scene),
+        help="Set --config.data.scenes above 0.",
+        truths=("exact",),
+        on_disk=False,
+    )
+    for name, scene in (("street", raycast.random_street), ("busy_street", raycast.busy_street))
+}

@@ -25,6 +25,7 @@ PROTOCOLS = {
     "kitti_centre": Protocol("lidar", "912x228", _KITTI_CENTRE, test_size=697, crop_is_input=True),
     "cityscapes": Protocol("disparity", "cityscapes", _CITYSCAPES, test_size=1525),
     "street": Protocol("exact", has_outlines=True),
+    "busy_street": Protocol("exact", has_outlines=True),
     **_nyu("nyu", crop_name="eigen", crop=_NYU_EIGEN),
     **_nyu(
         "nyu_centre", crop_name="304x228", crop=_NYU_CENTRE, size=(240, 320), crop_is_input=True
