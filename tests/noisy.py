@@ -126,6 +126,7 @@ def predictions(model):
     else:
         camera = CAMERA if model.config.model.intrinsics == "given" else None
         results = model.motion(image, following, camera, "b.mp4", measure=False)
+        del results["moving"], results["optical_flow"], results["scene_flow"]  # They only follow.
         pose = results.pop("next_from_current")
         results |= {"turn": pose[:3, :3] - np.eye(3, dtype="f"), "travel": pose[:3, 3]}
     return {key: x[::3, ::3] if x.shape[:2] == ODD_SIZE else x for key, x in results.items()}
