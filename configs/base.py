@@ -88,6 +88,7 @@ def _from_video() -> ConfigDict:
     data.flip = True
     data.max_zoom = 1.0  # Random crops magnify by up to this.
     data.colour_jitter = 0.0
+    config.eval.sequences = ""  # The drives, scenes or clips whose motion is scored, as in 5,13.
     return config
 
 

@@ -36,7 +36,7 @@ _ADDED_SINCE_FORMAT_1 = {
     "data.resolution": "quarter", "data.validation": 0.0, "data.intrinsics": "",
     "data.max_depth": 500.0, "data.needs_parallax": False, "revision": 1,
 }  # fmt: skip
-_ADDED_FOR_VIDEO = {"data.min_shift": 0.0, "data.follow_aspect": False}
+_ADDED_FOR_VIDEO = {"data.min_shift": 0.0, "data.follow_aspect": False, "eval.sequences": ""}
 
 
 def get_sweep(name: str) -> dict[str, dict[str, Any]]:

@@ -23,7 +23,7 @@ from depth_motion.data.readers import (
     street,
     triplets,
 )
-from depth_motion.data.sources import Lens, Request, Shot, Source
+from depth_motion.data.sources import Lens, Request, Selection, Shot, Source
 from depth_motion.errors import Unreadable, UserError, choose, one_of
 from depth_motion.io import camera_files, files
 from depth_motion.settings import DATA_FOLDERS
@@ -88,6 +88,16 @@ def make_request(
         return source, dataclasses.replace(request, split="train")
     one_of(source.splits(request), split, "eval.split")
     return source, request
+
+
+def select(settings: Mapping[str, Any], split: str, names: str) -> Selection:
+    """For a protocol that knows its own layout, whatever dataset the settings name."""
+    name = settings["name"]
+    source = choose(SOURCES, name, "data.name")
+    root = _path(settings["root"]) or _default_root(source, name, cache_dir(settings))
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder. Set --config.data.root to the data to score.")
+    return Selection(root, split, names, _folders(settings)["truth_root"])
 
 
 def undecided(settings: Mapping[str, Any]) -> list[str]:

@@ -6,13 +6,14 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
+from depth_motion import progress
 from depth_motion.errors import UserError
 from depth_motion.io import files, images
 
@@ -109,6 +110,43 @@ class Source:
                 content.update((size if number % every else files.checksum(path, 8)).encode())
             digest.update(os.fsencode(signature + "\n"))
         return Identity(digest.hexdigest()[:16], content.hexdigest()[:16])
+
+
+class Selection(NamedTuple):
+    """Which pairs of frames to score. They are read as they are, with no preparation."""
+
+    root: Path
+    split: str = "test"
+    names: str = ""  # A list as `is_listed` takes it. Empty is everything.
+    truth_root: Path | None = None
+
+    def among(self, found: Sequence[str]) -> list[str]:
+        """Those that are wanted. Each entry of the list must name one."""
+        for entry in filter(str.strip, self.names.split(",")):
+            if found and not any(is_listed(name, entry) for name in found):
+                raise UserError(
+                    f"config.eval.sequences names {entry!r}, but {self.root} has "
+                    f"{progress.some(found)}."
+                )
+        return [name for name in found if not self.names or is_listed(name, self.names)]
+
+
+class Pair(NamedTuple):
+    """Two consecutive frames, and how to read the truth about the first."""
+
+    shot: str
+    views: tuple[Path, Path]
+    truth: Callable[[], Frame]
+    intrinsics: Float[np.ndarray, "4"] | None = None
+    video: str = ""  # As a model that trained on it would know it.
+
+
+class Pairs(NamedTuple):
+    """What a `Selection` finds."""
+
+    dataset: str
+    split: str
+    pairs: list[Pair]
 
 
 def with_snippets(request: Request, scored: Iterable[int], available: Iterable[int]) -> list[int]:

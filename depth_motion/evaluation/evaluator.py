@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from depth_motion.inference.loading import load
 from depth_motion.io import files, images
 from depth_motion.tasks import TASKS
 from depth_motion.tasks.predictor import Predictor
-from depth_motion.tasks.protocol import Pictures, Protocol
+from depth_motion.tasks.protocol import Pictures, Protocol, Scoring
 
 Result = dict[str, Any]
 
@@ -42,7 +43,10 @@ def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:
     """`evaluate`, for a model that is loaded already."""
     result, rows = score_split(predictor)
     print(report.table(result), flush=True)
-    stem = files.location(workdir) / "eval/{name}_{split}".format_map(result["protocol"])
+    named = (result["protocol"].get(key, "") for key in ("name", "split", "sequences"))
+    stem = (
+        files.location(workdir) / "eval" / re.sub(r"\W+", "-", "_".join(filter(None, named)))[:99]
+    )
     panels = TASKS[predictor.task].panels(predictor, rows[0])
     try:
         stem.parent.mkdir(parents=True, exist_ok=True)
@@ -60,12 +64,9 @@ def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:
 
 def score_split(predictor: Predictor) -> tuple[Result, list[Pictures]]:
     """The scores of the split that the predictor's config names, and pictures of a few images."""
-    task, (name, protocol) = TASKS[predictor.task], _protocol(predictor)
-    data, split = predictor.config.data.to_dict(), predictor.config.eval.split
-    if protocol.stored_size:
-        data["height"], data["width"] = protocol.stored_size
-    frames = datasets.open_frames(data, split, task.fields, protocol.truth)
-    scored = progress.counted(task.score(predictor, frames, protocol), "Scoring", "images")
+    (name, protocol), split = _protocol(predictor), predictor.config.eval.split
+    scoring = protocol.score(predictor) if protocol.score else _of_prepared(predictor, protocol)
+    scored = progress.counted(scoring.images, "Scoring", "images")
     by_shot, shown, every = collections.defaultdict(list), [], 1
     for count, image in enumerate(scored):
         by_shot[image.shot].append((image.scores, image.pixels))
@@ -76,12 +77,22 @@ def score_split(predictor: Predictor) -> tuple[Result, list[Pictures]]:
     if not by_shot:
         raise UserError(f"No image of the {split} split has {protocol.truth} truth to score.")
     result = _result(predictor, name, protocol, by_shot)
+    result["protocol"] |= {**protocol.facts, **scoring.facts}
+    return result, [draw() for draw in shown]
+
+
+def _of_prepared(predictor: Predictor, protocol: Protocol) -> Scoring:
+    task, facts = TASKS[predictor.task], {}
+    data, split = predictor.config.data.to_dict(), predictor.config.eval.split
+    if protocol.stored_size:
+        data["height"], data["width"] = protocol.stored_size
+    frames = datasets.open_frames(data, split, task.fields, protocol.truth)
     options = datasets.make_request(data, split)[1].options
     if "resolution" in options:
-        result["protocol"]["resolution"] = options["resolution"]
+        facts["resolution"] = options["resolution"]
     if options.get("max_depth") and not options["relative"]:
-        result["protocol"]["cap"] = min(protocol.cap or math.inf, options["max_depth"])
-    return result, [draw() for draw in shown]
+        facts["cap"] = min(protocol.cap or math.inf, options["max_depth"])
+    return Scoring(task.score(predictor, frames, protocol), facts)
 
 
 def _result(

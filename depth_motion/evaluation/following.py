@@ -33,10 +33,10 @@ def follow(workdir: str | Path, overrides: Mapping[str, Any]) -> None:
         protocol, scored = result["protocol"], record["step"]
         path = folder / f"eval/{protocol['name']}_{protocol['split']}_history.json"
         history = files.read_json(path) if path.exists() else {}
-        errors = [report.lead(scores)[metric] for scores in history.values()]
-        is_best = report.lead(result["scores"])[metric] < min(errors, default=math.inf)
-        if is_best and protocol["split"] == "val":
-            checkpoints.write_model(folder / "best", record, params)
+        if protocol["split"] == "val":
+            errors = [report.lead(scores)[metric] for scores in history.values()]
+            if report.lead(result["scores"])[metric] < min(errors, default=math.inf):
+                checkpoints.write_model(folder / "best", record, params)
         files.write_json(path, history | {str(scored): result["scores"]})
         if record.get("finished", True):
             return

@@ -71,6 +71,15 @@ def from_disparity(disparity: disparity_files.Disparity, focal_times_baseline: f
     return np.divide(focal_times_baseline, disparity, out=unknown, where=disparity > 0)
 
 
+def read_scan(path: Path) -> Float[np.ndarray, "points 3"]:
+    """A KITTI scan's points, in the lidar's axes."""
+    with files.reading(path):
+        points = np.frombuffer(path.read_bytes(), np.float32).reshape(-1, 4)[:, :3]
+    if not len(points):
+        raise UserError(f"{path} is empty.")
+    return points
+
+
 def read_lidar_depth(
     path: Path, pixel_from_lidar: Float[np.ndarray, "3 4"], size: tuple[int, int], as_eigen: bool
 ) -> Depth:
@@ -79,10 +88,7 @@ def read_lidar_depth(
     With `as_eigen` it has that protocol's quirks, so that scores compare: depth is the distance
     along the lidar's forward axis, not the camera's, and pixels are moved by one as in MATLAB.
     """
-    with files.reading(path):
-        points = np.frombuffer(path.read_bytes(), np.float32).reshape(-1, 4)[:, :3]
-    if not len(points):
-        raise UserError(f"{path} is empty.")
+    points = read_scan(path)
     points = points[points[:, 0] >= 0]
     projected = points @ pixel_from_lidar[:, :3].T + pixel_from_lidar[:, 3]
     columns, rows = (np.round(projected[:, :2] / projected[:, 2:]) - as_eigen).T

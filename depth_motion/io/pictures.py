@@ -1,5 +1,7 @@
 """Colours for depth and motion."""
 
+import functools
+import math
 from collections.abc import Mapping, Sequence
 
 import cv2
@@ -8,6 +10,14 @@ from jaxtyping import Float
 
 from depth_motion.io.images import Map, Rgb
 
+Motion = Float[np.ndarray, "h w 3"]
+
+TILE_WIDTH = 384  # In the pictures of an evaluation.
+_OPACITY = 0.85  # Of the fastest things' colour.
+_DIRECTIONS = {
+    "left": (-1, 0, 0), "right": (1, 0, 0), "away": (0, 0, 1), "towards": (0, 0, -1),
+    "slow-fast": (0, 1, 0),
+}  # fmt: skip
 _LEVELS = np.arange(256, dtype=np.uint8)[:, None]
 _MAGMA = cv2.cvtColor(cv2.applyColorMap(_LEVELS, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
 
@@ -41,10 +51,57 @@ def near_depth(depth: Map) -> float:
     return float(np.quantile(known[:: 1 + known.size // 10_000], 0.02)) if known.size else 1.0
 
 
-def colour_motion(motion: Float[np.ndarray, "h w 3"], speed: float) -> Rgb:
-    """Grey is still. Red, green and blue grow with motion right, down and away, up to `speed`."""
-    limit = max(speed, 1e-9)
-    return cv2.convertScaleAbs(motion.clip(-limit, limit), alpha=127 / limit, beta=128)
+def full_speed(motion: Motion) -> float:
+    """A speed at which to saturate: a tenth of the moving pixels are faster. 0 if none moves."""
+    stride = 1 + int(math.sqrt(motion.size / 2**18))
+    speeds = np.linalg.norm(motion[::stride, ::stride], axis=-1)
+    return float(np.quantile(speeds[speeds > 0], 0.9)) if (speeds > 0).any() else 0.0
+
+
+def colour_motion(motion: Motion, speed: float, image: Rgb | None = None) -> Rgb:
+    """The image, or plain grey, coloured where things move. `with_motion_key` explains it.
+
+    Hue is the direction over the ground, and pales to white as motion turns vertical. The colour
+    is strongest from `speed` on, which if 0 is the field's own `full_speed`.
+    """
+    picture = np.full(motion.shape, 96, np.uint8) if image is None else image.copy()
+    x, y, z = motion.reshape(-1, 3).T
+    if not (moving := np.flatnonzero((x != 0) | (y != 0) | (z != 0))).size:
+        return picture
+    x, y, z = (np.nan_to_num(own[moving].astype(np.float32)) for own in (x, y, z))
+    level = np.hypot(x, z)
+    speeds = np.maximum(np.hypot(level, y), 1e-30)
+    hsv = np.dstack([np.degrees(np.arctan2(z, x)) % 360, level / speeds, np.full_like(x, 255)])
+    # The root keeps a walker visible beside a car.
+    strength = _OPACITY * np.sqrt(np.minimum(speeds / max(speed or full_speed(motion), 1e-9), 1))
+    pixels = picture.reshape(-1, 3)
+    behind = pixels[moving]
+    colours = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)[0]
+    pixels[moving] = np.rint(behind + strength[:, None] * (colours - behind))
+    return picture
+
+
+def with_motion_key(picture: Rgb) -> Rgb:
+    """With a strip in the top left corner: each direction's colour, from slow to fast."""
+    height, width = picture.shape[:2]
+    key = _motion_key(max(min(height // 18, width // 22), 12))[:height, :width]
+    keyed = picture.copy()
+    keyed[: key.shape[0], : key.shape[1]] = key
+    return keyed
+
+
+@functools.cache
+def _motion_key(height: int) -> Rgb:
+    font, size, gap = cv2.FontFace("sans"), round(0.8 * height), max(height // 6, 2)
+
+    def chip(word: str, direction: tuple[int, int, int]) -> Rgb:
+        width = cv2.getTextSize((0, 0), word, (0, 0), font, size, 500)[2] + 2 * gap
+        ramp = np.linspace(0, 1, width)[:, None] ** 2 * np.tile(direction, (height // 3, width, 1))
+        label = np.zeros((height, width, 3), np.uint8)
+        cv2.putText(label, word, (gap, round(0.75 * height)), (255, 255, 255), font, size, 500)
+        return np.vstack([label, colour_motion(ramp, 1.0)])
+
+    return np.hstack([chip(word, direction) for word, direction in _DIRECTIONS.items()])
 
 
 def grid(rows: Sequence[Sequence[Rgb]], titles: Sequence[str], size: tuple[int, ...]) -> Rgb:

@@ -1,9 +1,9 @@
 """A protocol of evaluation, and what scoring one image under it gives."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -13,6 +13,8 @@ from depth_motion.ops.resize import Size
 
 Scores = dict[str, dict[str, float]]  # By row of the table, then by metric. The first row leads.
 Pictures = dict[str, Rgb]  # By title: the input, the prediction, then any others.
+# The pixels behind all rows of an image's scores, behind each row, or behind each of its metrics.
+Weights = int | Mapping[str, int | Mapping[str, float]]
 MIN_DEPTH = 0.001
 Crop = tuple[float | Fraction, ...]
 
@@ -36,6 +38,9 @@ class Protocol:
     dense: bool = False  # Whether the truth is complete enough for the edge metric.
     has_outlines: bool = False  # Whether they are exact to the pixel.
     otherwise: str = ""  # The protocol for files that hold only another kind of truth.
+    # From a predictor, for a protocol that reads its own files, with no preparation.
+    score: "Callable[[Any], Scoring] | None" = None
+    facts: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Stated with its scores.
 
     def window(self, size: Size) -> tuple[slice, slice]:
         """The crop's rows and columns in a map of this size."""
@@ -62,4 +67,11 @@ class Scored(NamedTuple):
     shot: str
     scores: Scores
     draw: Callable[[], Pictures]
-    pixels: int | dict[str, int] = 1
+    pixels: Weights = 1
+
+
+class Scoring(NamedTuple):
+    """Every image's result, and what has to be stated with their averages."""
+
+    images: Iterator[Scored]
+    facts: Mapping[str, Any]

@@ -13,6 +13,7 @@ from depth_motion.tasks.depth import scoring
 from depth_motion.tasks.depth.metrics import depth_errors
 from depth_motion.tasks.depth.protocols import PROTOCOLS
 from depth_motion.tasks.motion import scoring as motion
+from depth_motion.tasks.motion.predictor import MotionPredictor
 from tests import helpers
 from tests.helpers import configure, save
 
@@ -96,7 +97,7 @@ def test_seven_images_score_the_same_in_batches_of_1_and_4(workdir):
         assert four["scores"][row] == pytest.approx(scores, rel=1e-3, abs=1e-3), row
 
 
-def test_a_model_that_knows_the_truth_scores_perfectly(workdir):
+def test_a_model_that_knows_the_truth_scores_perfectly(workdir, monkeypatch):
     predictor = depth_motion.load(workdir, {"eval.batch_size": 1})
     frames = datasets.open_frames(predictor.config.data, "test", truth="exact")
     known = {frames[i]["image"].tobytes(): frames[i] for i in range(len(frames.records))}
@@ -105,19 +106,29 @@ def test_a_model_that_knows_the_truth_scores_perfectly(workdir):
         frame, following = (known[batch[key].tobytes()] for key in ("image", "next_image"))
         step = np.linalg.inv(following["world_from_camera"]) @ frame["world_from_camera"]
         depth = frame.get("depth", np.ones(predictor.size, np.float32)).clip(1e-3)
-        field = frame.get("object_motion", np.zeros((1, 1, 3), np.float32))
-        return {"depth": depth[None], "next_from_current": step[None], "object_motion": field[None]}
+        return {"depth": depth[None], "next_from_current": step[None]}
 
+    def true_motion(self, image, next_image, intrinsics):
+        """In another unit than the network's depth, which motion's scores must not use."""
+        frame = known[image.tobytes()]
+        return {"depth": 2 * frame["depth"].clip(1e-3), "object_motion": 2 * frame["object_motion"]}
+
+    monkeypatch.setattr(MotionPredictor, "motion", true_motion)
     scores = evaluator.score_split(dataclasses.replace(predictor, function=oracle))[0]["scores"]
     assert scores["median_scaled"]["abs_rel"] == pytest.approx(0, abs=1e-6)
     assert scores["camera"]["trajectory_error"] == pytest.approx(0, abs=1e-6)
     assert scores["motion"] == pytest.approx(
-        {"motion_error_moving": 0, "motion_iou": 1, "motion_error_static": 0}, abs=1e-6
+        {"motion_error_moving": 0, "motion_iou": 1, "motion_error_static": 0, "abs_rel_moving": 0},
+        abs=1e-6,
     )
 
 
 @pytest.mark.parametrize(("task", "calls"), [("depth", 2), ("motion", 7)])
-def test_scoring_fills_its_batches_and_predicts_only_what_it_needs(workdir, task, calls):
+def test_scoring_fills_its_batches_and_predicts_only_what_it_needs(
+    workdir, task, calls, monkeypatch
+):
+    still = {"depth": np.ones((32, 64), "f"), "object_motion": np.zeros((32, 64, 3), "f")}
+    monkeypatch.setattr(MotionPredictor, "motion", lambda *_: still)
     predictor, batches = depth_motion.load(workdir), []
 
     def count(params, batch):

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from depth_motion import UserError
-from depth_motion.io import calibration, files, images, pictures, video
+from depth_motion.io import calibration, files, flow, images, pictures, video
 from tests.helpers import film, frames, save
 
 PICTURE = frames(1)[0]
@@ -91,9 +91,32 @@ def test_bad_calibration_is_named(tmp_path, text):
 
 
 @pytest.mark.parametrize("speed", [0.0, 2.0])
-def test_motion_is_grey_when_still_and_saturates_beyond_the_cameras_speed(speed):
-    colours = pictures.colour_motion(np.float32([[[-50, 0, 50]]]), speed)
-    assert colours.tolist() == [[[1, 128, 255]]]
+def test_hue_is_direction_and_strength_is_speed_and_what_stands_still_is_left_alone(speed):
+    right, away, left, towards, up = 2 * np.array(
+        [(1, 0, 0), (0, 0, 1), (-1, 0, 0), (0, 0, -1), (0, -1, 0)]
+    )
+    motion = np.float32([[right, away, left, towards, up, right / 4, 0 * right]])
+    image = np.zeros(motion.shape, np.uint8)
+    image[0, -1] = 1, 2, 3
+    assert pictures.colour_motion(motion, speed, image)[0].tolist() == [
+        [217, 0, 0], [108, 217, 0], [0, 217, 217], [108, 0, 217], [217] * 3, [108, 0, 0], [1, 2, 3],
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize("size", [(64, 192), (1920, 1080), (1080, 1920)])
+def test_the_key_fits_in_a_corner(size):
+    rows, columns = np.nonzero(pictures.with_motion_key(np.ones((*size, 3), np.uint8))[..., 0] != 1)
+    assert 12 <= rows.max() < size[0] / 4
+    assert size[1] / 4 < columns.max() < size[1] - 1
+
+
+def test_flow_is_kept_to_a_64th_of_a_pixel_in_kittis_channels(tmp_path):
+    flow.write_flow(tmp_path / "f.png", np.float32([[[1.5, -511.99], [512, 0], [0, np.nan]]]))
+    assert images.read_pixels(tmp_path / "f.png").tolist() == [[[32864, 1, 1], [0] * 3, [0] * 3]]
+    expected = [[[1.5, -511.99], [np.nan] * 2, [np.nan] * 2]]
+    np.testing.assert_allclose(flow.read_flow(tmp_path / "f.png"), expected, atol=1 / 128)
+    with pytest.raises(UserError, match="16-bit colour"):
+        flow.read_flow(save(tmp_path / "8.png", np.zeros((2, 2, 3), np.uint8)))
 
 
 def test_unknown_disparity_is_drawn_as_zero_is():

@@ -21,7 +21,7 @@ _STANDSTILL = 0.05  # Metres a frame.
 
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     """Both colour cameras for training and validation; the left one for other scoring."""
-    drives = [d for d in _find_drives(request.root) if kitti_splits.includes(request, d.name)]
+    drives = [d for d in find_drives(request.root) if kitti_splits.includes(request, d.name)]
     is_pairs = "right" in request.fields
     # Right views are scored on every frame of the test drives.
     needs_list = drives and not (is_pairs and request.split == "test")
@@ -73,7 +73,7 @@ def _truths(request: Request, kind: str, drive: Path, camera: str) -> dict[int, 
         "annotated": (".png", [base / part / folder for part in ("train", "val", "")]),
     }
     suffix, places = choose(kinds, kind, "data.truth")
-    return {n: path for place in places for n, path in _numbered(place, (suffix,)).items()}
+    return {n: path for place in places for n, path in numbered(place, (suffix,)).items()}
 
 
 def _read_labelled(
@@ -187,7 +187,7 @@ def _pose(drive: Path, camera: str, number: int) -> Frame:
 
 
 def _settle_split(request: Request, downloads: Path) -> str:
-    names = [drive.name for drive in _find_drives(request.root)]
+    names = [drive.name for drive in find_drives(request.root)]
     return kitti_splits.nearest_to_published(request, names, downloads)
 
 
@@ -197,7 +197,7 @@ def _revision(request: Request) -> int:
     return int(is_lidar and not request.truth)
 
 
-def _find_drives(root: Path) -> list[Path]:
+def find_drives(root: Path) -> list[Path]:
     """The root may be a drive, a date, the folder of dates, or one above that."""
     found = [root, *(path for above in ("", "*/", "*/*/") for path in root.glob(f"{above}*_sync"))]
     drives = {p.name: p for p in found if any((p / side).is_dir() for side in (LEFT, RIGHT))}
@@ -205,7 +205,7 @@ def _find_drives(root: Path) -> list[Path]:
 
 
 def _images(drive: Path, camera: str) -> dict[int, Path]:
-    return _numbered(drive / camera / "data", images.suffixes())
+    return numbered(drive / camera / "data", images.suffixes())
 
 
 def _listed_images(drive: Path, camera: str, listed: Listed | None) -> dict[int, Path]:
@@ -213,7 +213,7 @@ def _listed_images(drive: Path, camera: str, listed: Listed | None) -> dict[int,
     return {n: path for n, path in paths if listed is None or n in listed[drive.name, camera]}
 
 
-def _numbered(folder: Path, suffixes: tuple[str, ...]) -> dict[int, Path]:
+def numbered(folder: Path, suffixes: tuple[str, ...]) -> dict[int, Path]:
     """By frame number. Where a frame is kept in two formats, PNG sorts last and wins."""
     paths = files.list_files(folder, suffixes) if folder.exists() else []
     return {int(path.stem): path for path in paths if path.stem.isdecimal()}

@@ -63,16 +63,24 @@ def frame_period(drive: Path) -> float:
 
 def world_from_camera(drive: Path, number: int, rig: Rig) -> Transform:
     """The camera's pose, with the world's axes east, north and up."""
-    latitude, longitude, altitude, roll, pitch, yaw = _oxts(drive, number)[:6]
+    camera_from_imu = rig.camera_from_lidar @ _transform(rig.folder / "calib_imu_to_velo.txt")
+    return world_from_imu(_oxts(drive, number)) @ np.linalg.inv(camera_from_imu)
+
+
+def world_from_imu(oxts: Float[np.ndarray, "30"]) -> Transform:
+    """The pose that one reading of the OXTS unit gives."""
+    latitude, longitude, altitude, roll, pitch, yaw = oxts[:6]
     # A Mercator map that is true to scale at Karlsruhe, where every drive was recorded.
     radius = _EARTH_RADIUS * np.cos(np.radians(49.0))
     east = radius * np.radians(longitude)
     north = radius * np.log(np.tan(np.radians(90 + latitude) / 2))
     about_z, about_y, about_x = (cv2.Rodrigues(v)[0] for v in np.diag([roll, pitch, yaw])[::-1])
-    world_from_imu = np.eye(4)
-    world_from_imu[:3] = np.column_stack([about_z @ about_y @ about_x, (east, north, altitude)])
-    camera_from_imu = rig.camera_from_lidar @ _transform(rig.folder / "calib_imu_to_velo.txt")
-    return world_from_imu @ np.linalg.inv(camera_from_imu)
+    return rigid_transform(about_z @ about_y @ about_x, np.array([east, north, altitude]))
+
+
+def rigid_transform(rotation: Float[np.ndarray, "3 3"], shift: Float[np.ndarray, "3"]) -> Transform:
+    """The matrix of x -> rotation x + shift, in double precision."""
+    return np.vstack([np.column_stack([rotation, shift]), [0, 0, 0, 1]])
 
 
 def _oxts(drive: Path, number: int) -> Float[np.ndarray, "30"]:
@@ -80,7 +88,5 @@ def _oxts(drive: Path, number: int) -> Float[np.ndarray, "30"]:
 
 
 def _transform(path: Path) -> Transform:
-    transform = np.eye(4)
-    transform[:3, :3] = calibration.read_matrix(path, "R", (3, 3))
-    transform[:3, 3] = calibration.read_matrix(path, "T", (3,))
-    return transform
+    rotation = calibration.read_matrix(path, "R", (3, 3))
+    return rigid_transform(rotation, calibration.read_matrix(path, "T", (3,)))

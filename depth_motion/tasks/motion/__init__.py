@@ -3,12 +3,13 @@
 import dataclasses
 
 from depth_motion.tasks import depth
-from depth_motion.tasks.motion import outputs, scoring
+from depth_motion.tasks.motion import outputs, protocols, scoring
 from depth_motion.tasks.motion.predictor import MotionPredictor
 
 TASK = dataclasses.replace(
     depth.TASK,
     predictor=MotionPredictor,
+    protocols={**depth.TASK.protocols, **protocols.PROTOCOLS},
     score=scoring.score,
     formats=outputs.FORMATS,
     plan=outputs.plan,

@@ -1,11 +1,12 @@
 """The files of a clip: beside depth, what moves, the camera's path and one cloud."""
 
+import itertools
 from collections.abc import Collection, Sequence
 
-import cv2
 import numpy as np
 
-from depth_motion.io import pictures, reconstruction
+from depth_motion.geometry.scene_flow import with_flows
+from depth_motion.io import flow, images, pictures, reconstruction
 from depth_motion.io.inputs import Item
 from depth_motion.io.records import Facts
 from depth_motion.io.sinks import Sink
@@ -16,9 +17,12 @@ from depth_motion.tasks.motion.odometry import Tracked
 from depth_motion.tasks.motion.predictor import MotionPredictor
 
 FORMATS = depth_outputs.FORMATS | {
-    "motion": Files(["_motion"], ["_motion.npy"], needs_clip=True),
+    "motion": Files(
+        ["_motion"], ["_motion.npy", "_moving.png", "_flow.png", "_scene_flow.npy"], needs_clip=True
+    ),
     "trajectory": Files(of_clip=["_trajectory_tum.txt", "_trajectory_kitti.txt"], needs_clip=True),
 }
+_STEADY_FRAMES = 300  # Over which the colours' scale is averaged.
 
 
 def plan(predictor: MotionPredictor, item: Item, options: Options) -> Sequence[str]:
@@ -37,15 +41,16 @@ def write(
     if in_3d:  # For depth alone, a guess at the camera will do.
         predictor.checked(item.camera, item.media.size)
     writer, video = depth_outputs.DepthWriter(predictor, item, sink, wanted), item.path.resolve()
-    cloud, path, lenses = odometry.Cloud(), [], []
+    cloud, motion, path, lenses = odometry.Cloud(), _MotionWriter(sink), [], []
     tracked = predictor.track(writer.frames, writer.camera, str(video), writer.bars)
-    for index, own in enumerate(tracked):
+    for index, (own, following) in enumerate(itertools.pairwise(itertools.chain(tracked, [None]))):
+        assert own
         lenses.append(own.result["intrinsics"])
         seen = writer.add(own.frame, own.result["depth"], lenses[-1], own.after_cut)
         if "points" in wanted:
             cloud.add(index, own._replace(result=own.result | {"depth": seen}))
         if "motion" in wanted:
-            _write_motion(sink, own)
+            motion.add(own, has_next=bool(following and not following.after_cut))
         light = own.frame._replace(image=own.frame.image[:0].copy())  # So memory is bounded.
         path.append(own._replace(frame=light, result={}))
     if cloud.parts:
@@ -54,16 +59,31 @@ def write(
     return facts | (_write_trajectory(sink, path) if "trajectory" in wanted else {})
 
 
-def _write_motion(sink: Sink, tracked: Tracked) -> None:
-    """The picture is the frame, tinted where things move."""
-    frame, field = tracked.frame, tracked.result["object_motion"]
-    speed = float(np.linalg.norm(tracked.result["next_from_current"][:3, 3]))
-    small = cv2.resize(field, [side // 4 + 1 for side in field.shape[1::-1]])
-    # The field is coarse, so colouring every pixel would only take longer.
-    colours = cv2.resize(pictures.colour_motion(small, speed), field.shape[1::-1])
-    tinted = cv2.addWeighted(frame.image, 0.4, colours, 0.6, 0)
-    sink.show("_motion", tinted, frame)
-    sink.store("_motion", field, frame)
+class _MotionWriter:
+    """The frames, coloured where things move, and each one's motion as numbers."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._speed, self._count = 0.0, 0  # Of the strongest colour, in the first frame's unit.
+
+    def add(self, tracked: Tracked, has_next: bool) -> None:
+        sink, frame, field = self._sink, tracked.frame, tracked.result["object_motion"]
+        if tracked.after_cut:
+            self._speed, self._count = 0.0, 0
+        # The mean over the frames so far settles soon, and needs no motion of the camera.
+        if speed := tracked.scale * pictures.full_speed(field):
+            self._count += 1
+            self._speed += (speed - self._speed) / min(self._count, _STEADY_FRAMES)
+        coloured = pictures.colour_motion(field, self._speed / tracked.scale, frame.image)
+        sink.show("_motion", pictures.with_motion_key(coloured), frame)
+        sink.store("_motion", field, frame)
+        if mask := sink.of_frame(frame, "_moving.png"):
+            result, unknown = with_flows(tracked.result), 1 if has_next else np.nan
+            images.write_image(mask, np.uint8(255) * result["moving"])
+            sink.store("_scene_flow", result["scene_flow"], frame)
+            flow.write_flow(
+                mask.with_name(f"{frame.name}_flow.png"), unknown * result["optical_flow"]
+            )
 
 
 def _write_trajectory(sink: Sink, path: list[Tracked]) -> Facts:

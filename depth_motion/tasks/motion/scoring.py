@@ -11,10 +11,12 @@ from jaxtyping import Bool, Float
 from depth_motion.data.pipeline import Example
 from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import SNIPPET, Frame
-from depth_motion.data.transforms import guess_stored_intrinsics
+from depth_motion.data.transforms import guess_stored_intrinsics, resize_image
+from depth_motion.geometry.cameras import resize_intrinsics
 from depth_motion.io import pictures
+from depth_motion.io.images import Rgb
 from depth_motion.tasks.depth import scoring as depth
-from depth_motion.tasks.depth.metrics import median_scale
+from depth_motion.tasks.depth.metrics import depth_errors, median_scale
 from depth_motion.tasks.depth.scoring import Predicted, Sample
 from depth_motion.tasks.motion.predictor import MotionPredictor
 from depth_motion.tasks.processing import resize_map
@@ -24,21 +26,22 @@ Field = Float[np.ndarray, "pixels 3"]
 
 
 def score(predictor: MotionPredictor, frames: Frames, protocol: Protocol) -> Iterator[Scored]:
-    """Each frame that has true depth."""
+    """Each frame that has true depth. That is scored from one image, and motion from `motion`."""
     metric, size = depth.in_metres(predictor), predictor.config.eval.batch_size
     predictions = depth.in_batches(partial(_predict, predictor), _samples(frames), size)
     for snippet in _snippets(predictions):
-        (shot, frame, _), result = snippet[0]
+        (shot, frame, following), result = snippet[0]
         frame = depth.as_compared(frame, protocol)
         if not (scores := depth.score_image(frame, result, protocol, metric)):
             continue
         valid = protocol.scored_pixels(frame["depth"])
-        if "object_motion" in frame and "object_motion" in result:
-            scores["motion"] = _score_objects(frame, result, valid)
+        if "object_motion" in frame and following:
+            scores["motion"] = _score_objects(frame, _motion(predictor, frame, following), valid)
         path = [frame, *(sample.following for sample, _ in snippet if sample.following)]
         results = [own for _, own in snippet]
         scores["camera"] = _score_camera(path, results, not predictor.takes_intrinsics)
-        yield Scored(shot, scores, partial(draw, frame, result, metric), int(valid.sum()))
+        draw = partial(_draw, predictor, Sample(shot, frame, following), result, metric)
+        yield Scored(shot, scores, draw, int(valid.sum()))
 
 
 def _samples(frames: Frames) -> Iterator[Sample]:
@@ -55,9 +58,8 @@ def _predict(predictor: MotionPredictor, batch: list[Sample]) -> list[Example]:
     """A segment's last frame has no motion, for want of a next one."""
 
     def example(frame: Frame, following: Frame) -> Example:
-        known = predictor.takes_intrinsics and "intrinsics" in frame
-        camera = frame["intrinsics"] if known else guess_stored_intrinsics(frame)
-        own = {"image": frame["image"], "next_image": following["image"], "intrinsics": camera}
+        own = {"image": frame["image"], "next_image": following["image"]}
+        own["intrinsics"] = _camera(predictor, frame)
         return own | (predictor.measured(own)[0]._asdict() if predictor.takes_flow else {})
 
     examples = [example(frame, following or frame) for _, frame, following in batch]
@@ -81,11 +83,34 @@ def _snippets(predictions: Iterator[Predicted]) -> Iterator[list[Predicted]]:
         window.extend(itertools.islice(predictions, 1))
 
 
+def _motion(predictor: MotionPredictor, frame: Frame, following: Frame) -> Example:
+    """What a user gets for two frames, which storing may have stretched."""
+    size, camera = tuple(map(int, frame["source_size"])), None
+    if predictor.takes_intrinsics:
+        camera = resize_intrinsics(
+            _camera(predictor, frame), frame["image"].shape[:2], size
+        ).tolist()
+    image, next_image = (resize_image(own["image"], size) for own in (frame, following))
+    return predictor.motion(image, next_image, camera)
+
+
+def _camera(predictor: MotionPredictor, frame: Frame) -> Float[np.ndarray, "4"]:
+    known = predictor.takes_intrinsics and "intrinsics" in frame
+    return frame["intrinsics"] if known else guess_stored_intrinsics(frame)
+
+
 def _score_objects(frame: Frame, result: Example, valid: np.ndarray) -> dict[str, float]:
-    predicted = depth.resize_depth(result["depth"], valid.shape)[valid]
-    scale, true = median_scale(predicted, frame["depth"][valid]), frame["object_motion"][valid]
-    field = scale * resize_map(result["object_motion"], valid.shape)[valid]
-    return object_motion_errors(field, true, true.any(-1), float(frame["travel"]))
+    predicted, true_depth = (
+        depth.resize_depth(result["depth"], valid.shape)[valid],
+        frame["depth"][valid],
+    )
+    scale, true = median_scale(predicted, true_depth), frame["object_motion"][valid]
+    field, moving = scale * resize_map(result["object_motion"], valid.shape)[valid], true.any(-1)
+    scores = object_motion_errors(field, true, moving, float(frame["travel"]))
+    if moving.any():
+        errors = depth_errors(scale * predicted[moving], true_depth[moving])
+        scores["abs_rel_moving"] = errors["abs_rel"]
+    return scores
 
 
 def _score_camera(
@@ -102,17 +127,31 @@ def _score_camera(
     return scores
 
 
-def draw(frame: Frame, result: Example, metric: bool) -> Pictures:
+def _draw(predictor: MotionPredictor, sample: Sample, single: Example, metric: bool) -> Pictures:
     """Depth's row of the picture, with each map followed by its object motion."""
-    row = depth.draw(frame, result, metric)
-    field = resize_map(result.get("object_motion", np.zeros((1, 1, 3))), frame["depth"].shape)
-    speed = float(np.linalg.norm(result.get("next_from_current", np.eye(4))[:3, 3]))
-    row |= {"object motion": pictures.colour_motion(field, speed)}
+    frame, image = sample.frame, sample.frame["image"]
+    row, field = depth.draw(frame, single, metric), np.zeros(image.shape)
+    if sample.following:
+        field = _motion(predictor, frame, sample.following)["object_motion"]
+    row |= {"object motion": draw_motion(field, 0, image)}
     row["true depth"] = row.pop("true depth")
-    if "object_motion" in frame:
-        speed = float(frame["travel"])
-        row["true object motion"] = pictures.colour_motion(frame["object_motion"], speed)
+    if "object_motion" in frame:  # The two then share a scale.
+        true, known = frame["object_motion"], frame["depth"] > 0
+        predicted = depth.resize_depth(single["depth"], known.shape)[known]
+        field, speed = (
+            field * median_scale(predicted, frame["depth"][known]),
+            pictures.full_speed(true),
+        )
+        row["object motion"] = draw_motion(field, speed, image)
+        row["true object motion"] = draw_motion(true, speed, image)
     return row
+
+
+def draw_motion(field: pictures.Motion, speed: float, image: Rgb) -> Rgb:
+    """A tile of the evaluation's picture, at the size at which its key will be read."""
+    size = max(pictures.TILE_WIDTH * image.shape[0] // image.shape[1], 1), pictures.TILE_WIDTH
+    coloured = pictures.colour_motion(field, speed, resize_image(image, field.shape[:2]))
+    return pictures.with_motion_key(resize_image(coloured, size))
 
 
 def trajectory_error(

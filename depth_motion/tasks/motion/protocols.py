@@ -1,0 +1,160 @@
+"""The protocols that score `motion` on real pairs of frames: tracked boxes, flow and masks."""
+
+import collections
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from depth_motion.data import datasets
+from depth_motion.data.pipeline import Example
+from depth_motion.data.readers import davis, kitti_flow, kitti_tracks
+from depth_motion.data.sources import Pair, Pairs, Selection
+from depth_motion.errors import UserError
+from depth_motion.geometry import cameras
+from depth_motion.io import images, pictures
+from depth_motion.io.camera import Camera
+from depth_motion.io.images import Rgb
+from depth_motion.tasks.motion import metrics
+from depth_motion.tasks.motion.metrics import Ratios
+from depth_motion.tasks.motion.predictor import MotionPredictor
+from depth_motion.tasks.motion.scoring import draw_motion
+from depth_motion.tasks.protocol import Pictures, Protocol, Scored, Scoring
+from depth_motion.threads import FEW, in_parallel
+
+_FARTHEST = 50.0  # Metres, of the lidar points that count.
+
+# From a pair's image and truth, and the model's result: rows of scores, and how to draw them.
+Comparison = Callable[[Rgb, Example, Example], tuple[dict[str, Ratios], Callable[[], Pictures]]]
+
+
+def _score(
+    read: Callable[[Selection], Pairs],
+    compare: Comparison,
+    predictor: MotionPredictor,
+    by_clip: bool = False,
+) -> Scoring:
+    config = predictor.config
+    selection = datasets.select(config.data, config.eval.split, config.eval.sequences)
+    dataset, split, pairs = read(selection)
+    lengths = collections.Counter(pair.shot for pair in pairs)
+
+    def score(pair: Pair) -> Scored:
+        image, following = images.read_images(*pair.views)
+        truth, size = _checked_truth(pair, image, following), image.shape[:2]
+        camera = cameras.guess_intrinsics(size) if pair.intrinsics is None else pair.intrinsics
+        given = camera.tolist() if predictor.takes_intrinsics else None
+        result = predictor.motion(image, following, given, pair.video)
+        rows, draw = compare(image, truth | {"intrinsics": camera}, result)
+        share = 1 / lengths[pair.shot] if by_clip else 1
+        scores = {row: {k: x.value for k, x in own.items()} for row, own in rows.items()}
+        weights = {row: {k: share * x.whole for k, x in own.items()} for row, own in rows.items()}
+        return Scored(pair.shot, scores, draw, weights)
+
+    facts = {"dataset": dataset, "split": split}
+    facts |= {"sequences": selection.names} if selection.names else {}
+    return Scoring(in_parallel(score, pairs, FEW), facts)
+
+
+def _checked_truth(pair: Pair, image: Rgb, following: Rgb) -> Example:
+    truth, size = pair.truth(), image.shape[:2]
+    maps = {key: truth[key] for key in truth.keys() - {"points", "velocity"} if truth[key].ndim > 1}
+    for key, values in (maps | {"next frame": following}).items():
+        if values.shape[:2] != size:
+            sizes = (f"{width}x{height}" for height, width in (size, values.shape[:2]))
+            raise UserError(
+                "{} is {}, but its {key} map is {}.".format(pair.views[0], *sizes, key=key)
+            )
+    if pair.intrinsics is not None:
+        Camera(tuple(pair.intrinsics), source="its calibration").check(size, pair.views[0])
+    return truth
+
+
+def _boxes(
+    image: Rgb, truth: Example, result: Example
+) -> tuple[dict[str, Ratios], Callable[[], Pictures]]:
+    """Each lidar point in view takes the prediction at its nearest pixel."""
+    x, y, depth = truth["points"].T
+    places = np.rint(cameras.project(x, y, depth, truth["intrinsics"][None])).reshape(2, -1)[::-1]
+    in_view = ((places >= 0) & (places < np.array(image.shape[:2])[:, None])).all(0)
+    counts = in_view & (depth < _FARTHEST)
+    at, velocity = tuple(places[:, counts].astype(int)), truth["velocity"][counts]
+    scale = metrics.depth_scale(result["depth"][at], depth[counts])
+    field = scale * result["object_motion"]
+    predicted, true = (scale * result["depth"][at], field[at]), (depth[counts], velocity)
+
+    def draw() -> Pictures:
+        dots = np.zeros_like(field)
+        for offset in np.ndindex(5, 3):  # Lidar points are too small to see.
+            near = np.add(at, np.subtract(offset, (2, 1))[:, None]).T
+            moves = velocity * metrics.moves(velocity)[:, None]
+            dots[*near.clip(0, np.subtract(image.shape[:2], 1)).T] = moves
+        speed = pictures.full_speed(dots) or pictures.full_speed(field)
+        return {
+            "image": image,
+            "depth": pictures.colour_depth(result["depth"]),
+            "object motion": draw_motion(field, speed, image),
+            "true object motion": draw_motion(dots, speed, image),
+        }
+
+    return {"object_motion": metrics.of_points(predicted, true, truth["in_box"][counts])}, draw
+
+
+def _flow(
+    image: Rgb, truth: Example, result: Example
+) -> tuple[dict[str, Ratios], Callable[[], Pictures]]:
+    parts = {"all_pixels": np.ones(image.shape[:2], bool)}
+    if "moving" in truth:
+        parts |= {"background": ~truth["moving"], "foreground": truth["moving"]}
+    errors = metrics.flow_errors(result, truth)
+
+    def draw() -> Pictures:
+        error = pictures.colour_disparity(errors["epe"], 10)
+        return _predicted(image, result) | {"flow's error, up to 10 px": error}
+
+    return {name: metrics.of_flow(errors, part) for name, part in parts.items()}, draw
+
+
+def _masks(
+    image: Rgb, truth: Example, result: Example
+) -> tuple[dict[str, Ratios], Callable[[], Pictures]]:
+    masks = {"moving": result["moving"], "everything_control": np.ones_like(truth["moving"])}
+
+    def draw() -> Pictures:
+        return _predicted(image, result) | {"true mask": image * truth["moving"][..., None]}
+
+    return {name: metrics.of_mask(mask, truth["moving"]) for name, mask in masks.items()}, draw
+
+
+def _predicted(image: Rgb, result: Example) -> Pictures:
+    return {
+        "image": image,
+        "depth": pictures.colour_depth(result["depth"]),
+        "object motion": draw_motion(result["object_motion"], 0, image),
+    }
+
+
+PROTOCOLS = {
+    "kitti_motion": Protocol(
+        "tracked_boxes",
+        cap=_FARTHEST,
+        pooled=True,
+        score=partial(_score, kitti_tracks.pairs, _boxes),
+        facts={"scaling": "median per image", "average": "lidar points"},
+    ),
+    "kitti_flow": Protocol(
+        "flow_and_disparity",
+        cap=None,
+        pooled=True,
+        test_size=200,
+        score=partial(_score, kitti_flow.pairs, _flow),
+        facts={"scaling": "median per image, for d1, d2 and sf", "average": "pixels; epe: images"},
+    ),
+    "davis": Protocol(
+        "masks",
+        cap=None,
+        pooled=True,
+        score=partial(_score, davis.pairs, _masks, by_clip=True),
+        facts={"average": "each clip's images, then clips"},
+    ),
+}
