@@ -40,14 +40,19 @@ class Tensors:
         """Checks the result's shapes, and that all tensors left match the pattern `unneeded`."""
         if unused := sorted(key for key in self._left if not re.match(unneeded, key)):
             raise UserError(f"The weights in {self.source} hold {unused[0]}, which has no place.")
-        found = flatten_dict(jax.tree.map(np.shape, imported), sep="/")
-        for name, parameter in flatten_dict(expected, sep="/").items():
-            if found.get(name) != parameter.shape:
-                raise UserError(
-                    f"The weights in {self.source} give {name} the shape {found.get(name)}, "
-                    f"but the model needs {parameter.shape}."
-                )
+        check_shapes(self.source, imported, expected)
         return imported
+
+
+def check_shapes(source: str, imported: Params, expected: Params) -> None:
+    """Refuses a tree that differs from `expected` in its names or its shapes."""
+    found, needed = (flatten_dict(jax.tree.map(np.shape, x), sep="/") for x in (imported, expected))
+    for name in needed | found:
+        if found.get(name) != needed.get(name):
+            raise UserError(
+                f"The weights in {source} give {name} the shape {found.get(name)}, "
+                f"but the model needs {needed.get(name, 'no such parameter')}."
+            )
 
 
 def import_resnet(source: str, expected: Params, fold_statistics: bool) -> Params:
