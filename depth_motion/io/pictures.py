@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from depth_motion.io.images import Map, Rgb
+from depth_motion.io.images import Map, Rgb, to_grey
 
 Motion = Float[np.ndarray, "h w 3"]
 
 TILE_WIDTH = 384  # In the pictures of an evaluation.
-_OPACITY = 0.85  # Of the fastest things' colour.
+_OPACITY = 0.75  # Of the fastest things' colour.
 _DIRECTIONS = {
     "left": (-1, 0, 0), "right": (1, 0, 0), "away": (0, 0, 1), "towards": (0, 0, -1),
     "slow-fast": (0, 1, 0),
@@ -65,19 +65,23 @@ def colour_motion(motion: Motion, speed: float, image: Rgb | None = None) -> Rgb
     is strongest from `speed` on, which if 0 is the field's own `full_speed`.
     """
     picture = np.full(motion.shape, 96, np.uint8) if image is None else image.copy()
-    x, y, z = motion.reshape(-1, 3).T
-    if not (moving := np.flatnonzero((x != 0) | (y != 0) | (z != 0))).size:
+    motion, zero = np.asarray(motion, np.float32), np.zeros(3)
+    if not (moving := np.flatnonzero(cv2.inRange(motion, zero, zero) == 0)).size:
         return picture
-    x, y, z = (np.nan_to_num(own[moving].astype(np.float32)) for own in (x, y, z))
-    level = np.hypot(x, z)
-    speeds = np.maximum(np.hypot(level, y), 1e-30)
-    hsv = np.dstack([np.degrees(np.arctan2(z, x)) % 360, level / speeds, np.full_like(x, 255)])
+    x, y, z = np.nan_to_num(motion.reshape(-1, 3).take(moving, 0).T.copy(), copy=False)
+    level = cv2.magnitude(x, z).ravel()
+    speeds = np.maximum(cv2.magnitude(level, y).ravel(), 1e-30)
+    hue = cv2.phase(x, z, angleInDegrees=True).ravel()
+    hsv = cv2.merge([own[None] for own in (hue, level / speeds, np.full_like(x, 255))])
     # The root keeps a walker visible beside a car.
     strength = _OPACITY * np.sqrt(np.minimum(speeds / max(speed or full_speed(motion), 1e-9), 1))
-    pixels = picture.reshape(-1, 3)
-    behind = pixels[moving]
+    # A thing's own paint would change the hue, so only its brightness shows through.
+    grey = to_grey(picture).take(moving).astype(np.float32)
     colours = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)[0]
-    pixels[moving] = np.rint(behind + strength[:, None] * (colours - behind))
+    for channel in range(3):
+        picture.reshape(-1, 3)[moving, channel] = (
+            grey + strength * (colours[:, channel] - grey) + 0.5
+        )
     return picture
 
 
@@ -96,7 +100,7 @@ def _motion_key(height: int) -> Rgb:
 
     def chip(word: str, direction: tuple[int, int, int]) -> Rgb:
         width = cv2.getTextSize((0, 0), word, (0, 0), font, size, 500)[2] + 2 * gap
-        ramp = np.linspace(0, 1, width)[:, None] ** 2 * np.tile(direction, (height // 3, width, 1))
+        ramp = np.linspace(0.1, 1, width)[:, None] * np.tile(direction, (height // 2, width, 1))
         label = np.zeros((height, width, 3), np.uint8)
         cv2.putText(label, word, (gap, round(0.75 * height)), (255, 255, 255), font, size, 500)
         return np.vstack([label, colour_motion(ramp, 1.0)])

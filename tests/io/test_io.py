@@ -99,14 +99,14 @@ def test_hue_is_direction_and_strength_is_speed_and_what_stands_still_is_left_al
     image = np.zeros(motion.shape, np.uint8)
     image[0, -1] = 1, 2, 3
     assert pictures.colour_motion(motion, speed, image)[0].tolist() == [
-        [217, 0, 0], [108, 217, 0], [0, 217, 217], [108, 0, 217], [217] * 3, [108, 0, 0], [1, 2, 3],
+        [191, 0, 0], [96, 191, 0], [0, 191, 191], [96, 0, 191], [191] * 3, [96, 0, 0], [1, 2, 3],
     ]  # fmt: skip
 
 
 @pytest.mark.parametrize("size", [(64, 192), (1920, 1080), (1080, 1920)])
 def test_the_key_fits_in_a_corner(size):
     rows, columns = np.nonzero(pictures.with_motion_key(np.ones((*size, 3), np.uint8))[..., 0] != 1)
-    assert 12 <= rows.max() < size[0] / 4
+    assert 12 <= rows.max() < size[0] / 3
     assert size[1] / 4 < columns.max() < size[1] - 1
 
 

@@ -14,7 +14,7 @@ from depth_motion.data.sources import SNIPPET, Frame
 from depth_motion.data.transforms import guess_stored_intrinsics, resize_image
 from depth_motion.geometry.cameras import resize_intrinsics
 from depth_motion.io import pictures
-from depth_motion.io.images import Rgb
+from depth_motion.io.images import Rgb, as_rgb, to_grey
 from depth_motion.tasks.depth import scoring as depth
 from depth_motion.tasks.depth.metrics import depth_errors, median_scale
 from depth_motion.tasks.depth.scoring import Predicted, Sample
@@ -150,7 +150,8 @@ def _draw(predictor: MotionPredictor, sample: Sample, single: Example, metric: b
 def draw_motion(field: pictures.Motion, speed: float, image: Rgb) -> Rgb:
     """A tile of the evaluation's picture, at the size at which its key will be read."""
     size = max(pictures.TILE_WIDTH * image.shape[0] // image.shape[1], 1), pictures.TILE_WIDTH
-    coloured = pictures.colour_motion(field, speed, resize_image(image, field.shape[:2]))
+    grey = as_rgb(to_grey(resize_image(image, field.shape[:2])))  # Or a red car would seem to move.
+    coloured = pictures.colour_motion(field, speed, grey)
     return pictures.with_motion_key(resize_image(coloured, size))
 
 
