@@ -21,14 +21,16 @@ from depth_motion.progress import Every
 from depth_motion.training import cluster, echo, guards, parallel, starting
 from depth_motion.training import workdir as workdirs
 from depth_motion.training.clock import Clock, planned_steps, steps_an_epoch
+from depth_motion.training.history import History
 from depth_motion.training.parallel import Status
 from depth_motion.training.reporting import Reporter
 from depth_motion.training.step import State, train_step
 
 
-def train(config: ConfigDict, workdir: str | Path, started: float | None = None) -> None:
+def train(config: ConfigDict, workdir: str | Path, started: float | None = None) -> History:
     """Trains, or resumes what the workdir holds. On SIGTERM or Ctrl-C it saves and exits.
 
+    Gives the run's curves, with those from before any resumption.
     A length in minutes counts from `started`, on `time.monotonic`; by default, from this call.
     """
     started = time.monotonic() if started is None else started
@@ -60,10 +62,14 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
                 print(f"Videos in use: {progress.some(list(used), 40)}")
             print(_plan(config, clock, devices), flush=True)
         batches = _batches(config, examples, devices.encoder(method.encode, frozen), step)
-        reporter = Reporter(folder / "tensorboard", step, clock, config.train.profile_steps)
+        history = History.of(checkpoints.read_record(store))
+        reporter = Reporter(
+            folder / "tensorboard", step, clock, history, config.train.profile_steps
+        )
 
         def save(state: State, finished: bool) -> None:
-            checkpointer.save(state, frozen, clock.seconds, finished)
+            run = {"seconds": clock.seconds, "finished": finished} | history.stored()
+            checkpointer.save(state, frozen, run)
 
         with contextlib.closing(reporter), guards.noticing(signal.SIGTERM, signal.SIGINT) as heard:
             state, status = _run(
@@ -77,6 +83,7 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
         print(f"Stopped and saved at step {state.step}. The same command resumes.", flush=True)
         is_ctrl_c = status.signal == signal.SIGINT
         raise KeyboardInterrupt if is_ctrl_c else SystemExit(128 + status.signal)
+    return history
 
 
 def _plan(config: ConfigDict, clock: Clock, devices: parallel.Devices) -> str:

@@ -15,6 +15,7 @@ from depth_motion.io.images import Rgb
 from depth_motion.training import cluster
 from depth_motion.training.clock import Clock
 from depth_motion.training.events import EventLog
+from depth_motion.training.history import History
 
 _BAR = "Training {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 _STEPS_BEFORE_PROFILE = 5
@@ -23,7 +24,10 @@ _STEPS_BEFORE_PROFILE = 5
 class Reporter:
     """Averages scalars between reports. Only the first process writes or prints them."""
 
-    def __init__(self, folder: Path, step: int, clock: Clock, profile_steps: int = 0) -> None:
+    def __init__(
+        self, folder: Path, step: int, clock: Clock, history: History, profile_steps: int = 0
+    ) -> None:
+        self._history = history
         self._clock, self._log = clock, EventLog(folder) if cluster.leads() else None
         if self._log:  # This hides what a killed run logged after its last checkpoint.
             restart = {"session_log": SessionLog(status=SessionLog.START)}
@@ -48,14 +52,21 @@ class Reporter:
 
     def flush(self, step: int) -> None:
         """Writes the means since the last report."""
-        if self._count and self._log:
+        if self._count:
             means = {name: total / self._count for name, total in self._sums.items()}
             rate = self._count / (time.monotonic() - self._since)
             means |= {"steps_per_second": rate, "input_wait_share": means.pop("input_wait") * rate}
-            self._log.write(step, *({"summary": summary.scalar(*mean)} for mean in means.items()))
-            self._announce(step, f"step {step}, loss {means['loss']:.4f}, {rate:.3g} steps/s")
+            self.write(step, means)
+            if self._log:
+                self._announce(step, f"step {step}, loss {means['loss']:.4f}, {rate:.3g} steps/s")
         self._sums.clear()
         self._count, self._since = 0, time.monotonic()
+
+    def write(self, step: int, scalars: Mapping[str, float]) -> None:
+        """Adds to TensorBoard's curves, and to the history."""
+        self._history.add(step, scalars)
+        if self._log:
+            self._log.write(step, *({"summary": summary.scalar(*own)} for own in scalars.items()))
 
     def show(self, step: int, panels: Mapping[str, Rgb]) -> None:
         """Writes pictures."""

@@ -72,14 +72,17 @@ class Checkpointer:
             files.write_json(self.store.directory.parent / "config.json", self._stored_config())
         return state, jax.device_get(frozen), record["seconds"] if record else 0.0
 
-    def save(self, state: State, frozen: Params, seconds: float, finished: bool) -> None:
-        """Copies the state, whose memory the next step reuses, and writes it in the background."""
+    def save(self, state: State, frozen: Params, run: checkpoints.Record) -> None:
+        """Copies the state, whose memory the next step reuses, and writes it in the background.
+
+        `run` is what the record says of the run's course, such as "seconds" and "finished".
+        """
         if not cluster.leads():
             return
         state = jax.tree.map(np.array, state)
         step = int(state.step)
         record = {
-            "step": step, "seconds": seconds, "finished": finished, "videos": self.frames.videos,
+            "step": step, **run, "videos": self.frames.videos,
             "data": self.frames.folder, "next_batch": -(-step // self.config.data.echo),
             "config": self._stored_config(), "content": self.frames.content,
             "lenses": self._lenses, "health": {name: float(x) for name, x in state.health.items()},

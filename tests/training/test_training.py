@@ -59,7 +59,9 @@ def test_a_killed_run_resumes_to_the_same_state_as_an_unbroken_one(tmp_path):
             time.sleep(0.005)
         process.kill()
     assert 5 <= checkpoints.read_model(tmp_path / "killed")[0]["step"] < 12
-    depth_motion.train(configure("demo", changes), tmp_path / "killed")
+    history = depth_motion.train(configure("demo", changes), tmp_path / "killed")
+    steps = history["loss"].steps  # The killed process reported each step, and this one its last.
+    assert (steps[:5], steps[-1], steps) == ([1, 2, 3, 4, 5], 12, sorted(set(steps)))
     np.testing.assert_equal(stored(tmp_path / "killed"), stored(tmp_path / "unbroken"))
 
 
@@ -127,6 +129,14 @@ def test_a_workdir_holds_its_config_position_and_panels(workdir):
     assert record["config"] == json.loads((workdir / "config.json").read_text())
     events = next((workdir / "tensorboard").iterdir()).read_bytes()
     assert all(tag in events for tag in (b"loss/photometric", b"object_motion", b"warp"))
+
+
+def test_a_finished_run_gives_its_history_again(workdir):
+    history = depth_motion.train(tiny(), workdir)
+    terms = [curve.values for name, curve in history.items() if name.startswith("loss/")]
+    assert np.sum(terms, 0) == pytest.approx(history["loss"].values, rel=1e-4)
+    assert history["loss"].steps[-1] == 4
+    assert repr(history).startswith("History(to step 4: ")
 
 
 def test_resuming_with_another_model_or_beside_another_trainer_is_refused(workdir):
