@@ -10,13 +10,15 @@ from jaxtyping import Array, Float
 
 from depth_motion.backbones import layers
 from depth_motion.ops.conv import Maps, depth_to_space, space_to_depth
-from depth_motion.ops.resize import resize
+from depth_motion.ops.resize import average_pool, resize
 
 Conv = partial(layers.Conv, kernel_init=layers.HE)
 Output = partial(layers.Conv, kernel_init=nn.initializers.zeros)
 
 _LOG_RANGE = 3.0  # Depth stays within a factor of e^3 of TYPICAL_DEPTH.
 TYPICAL_DEPTH = 10.0
+_FIRST_SHIFT = 0.01  # Puts what a prior holds infinitely far at 100 times the typical depth.
+_LOG_SHIFT_RANGE = 6.0
 OUTPUT_STRIDES = (1, 2, 4)
 
 
@@ -58,3 +60,17 @@ class DepthHead(nn.Module):
         logit = Output(block**2, size=1 if block == 1 else 3)(x.astype(jnp.float32))
         logit = depth_to_space(logit, block)[..., 0] / 4
         return jnp.exp(_LOG_RANGE * jnp.tanh(logit / _LOG_RANGE)) / TYPICAL_DEPTH, x
+
+
+class ShiftedPrior(nn.Module):
+    """Adds to each image's inverse depth the shift that an affine-invariant prior leaves open."""
+
+    output_stride: int = 4
+
+    @nn.compact
+    def __call__(
+        self, prior: Float[Array, "n h w"], features: Maps
+    ) -> Float[Array, "n low_h low_w"]:
+        logit = Output(1, size=1)(features.astype(jnp.float32).mean((1, 2), keepdims=True))[..., 0]
+        shift = _FIRST_SHIFT * jnp.exp(_LOG_SHIFT_RANGE * jnp.tanh(logit / _LOG_SHIFT_RANGE))
+        return (average_pool(prior, self.output_stride) + shift) / (1 + shift)

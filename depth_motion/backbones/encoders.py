@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from depth_motion.backbones import dinov2, pretrained
+from depth_motion.backbones import depth_anything, dinov2, pretrained
 from depth_motion.backbones.layers import HE, Conv, standardise_imagenet
 from depth_motion.backbones.pretrained import Params
 from depth_motion.backbones.resnet import ResNet
 from depth_motion.errors import UserError, choose
-from depth_motion.ops.conv import Maps, space_to_depth
+from depth_motion.ops.conv import Maps, depth_to_space, space_to_depth
 from depth_motion.ops.resize import resize
 
 Images = Float[Array, "n h w 3"]
@@ -60,6 +60,9 @@ class EncoderKind:
     encode: Callable[[Images, Encoder], Sequence[Maps]]
     # From `config.model.encoder.weights` and the fresh parameters, to a tree of the same shapes.
     import_weights: Callable[[str, Params], Params] | None = None
+    # From the maps, to inverse depth [n, h, w] with a mean of 1, if they hold one. It may lack a
+    # shift. The recipe for depth and motion starts from it, and learns a correction.
+    prior: Callable[[Sequence[Maps]], Float[Array, "n h w"]] | None = None
 
 
 def kind_of(name: str) -> EncoderKind:
@@ -110,6 +113,24 @@ def _import_dinov2(source: str, expected: Params) -> Params:
     return {"net": pretrained.import_dinov2(source, expected["net"])}
 
 
+def _depth_anything(images: Images, encoder: Encoder) -> list[Maps]:
+    """The first map is inverse depth, with each 4x4 cell as channels."""
+    width = encoder.width or 384
+    net = depth_anything.DepthAnything(encoder.layers, width, encoder.dtype, name="net")
+    inverse_depth, features = net(_in_whole_patches(images, encoder.pixels_per_token))
+    inverse_depth = resize(inverse_depth, images.shape[1:3])
+    inverse_depth /= inverse_depth.mean((1, 2), keepdims=True) + 1e-6  # All of it may be sky.
+    return [space_to_depth(inverse_depth[..., None], 4), features]
+
+
+def _import_depth_anything(source: str, expected: Params) -> Params:
+    return {"net": depth_anything.import_weights(source, expected["net"])}
+
+
+def _depth_anything_prior(maps: Sequence[Maps]) -> Float[Array, "n h w"]:
+    return depth_to_space(maps[0].astype(jnp.float32), 4)[..., 0]
+
+
 def _resnet18(images: Images, encoder: Encoder) -> list[Maps]:
     net = ResNet([(encoder.width or 64) << stage for stage in range(3)], name="net")
     return net(standardise_imagenet(images).astype(encoder.dtype))[1:]
@@ -126,6 +147,7 @@ def _small(images: Images, encoder: Encoder) -> list[Maps]:
 
 ENCODERS = {
     "dinov2": EncoderKind(_dinov2, _import_dinov2),
+    "depth_anything": EncoderKind(_depth_anything, _import_depth_anything, _depth_anything_prior),
     "resnet18": EncoderKind(_resnet18, _import_resnet18),
     "small": EncoderKind(_small),
 }

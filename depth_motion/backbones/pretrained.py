@@ -30,6 +30,9 @@ class Tensors:
         except (SafetensorError, OSError) as error:
             raise UserError(f"Cannot read weights from {source}: {error}") from error
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._left
+
     def take(self, key: str) -> np.ndarray:
         """Removes one tensor and returns it."""
         if key not in self._left:
@@ -111,7 +114,17 @@ def _read_resnet(source: str, expected: Params, fold_statistics: bool) -> tuple[
 def import_dinov2(source: str, expected: Params) -> Params:
     """Reads DINOv2, in the layout of Hugging Face Transformers, into the shapes of `expected`."""
     tensors = Tensors(source)
-    take = tensors.take
+    imported = take_dinov2(tensors, expected)
+    built = "|".join(map(str, range(expected["blocks"]["gain1"].shape[0])))
+    unneeded = rf"embeddings\.mask_token|encoder\.layer\.(?!({built})\.)"
+    return tensors.finish(imported, expected, unneeded)
+
+
+def take_dinov2(tensors: Tensors, expected: Params, prefix: str = "") -> Params:
+    """Takes as many of DINOv2's blocks as `expected` has, from the keys under `prefix`."""
+
+    def take(key: str) -> np.ndarray:
+        return tensors.take(prefix + key)
 
     def dense(*names: str) -> Params:
         return {
@@ -139,7 +152,7 @@ def import_dinov2(source: str, expected: Params) -> Params:
     positions = take("embeddings.position_embeddings")[0]
     side = round((len(positions) - 1) ** 0.5)
     patch_kernel = take("embeddings.patch_embeddings.projection.weight").transpose(2, 3, 1, 0)
-    imported = {
+    return {
         "embedding": {
             "kernel": patch_kernel.reshape(-1, patch_kernel.shape[-1]),
             "bias": take("embeddings.patch_embeddings.projection.bias"),
@@ -149,9 +162,6 @@ def import_dinov2(source: str, expected: Params) -> Params:
         "blocks": jax.tree.map(lambda *layers: np.stack(layers), *blocks),
         "norm": norm("layernorm"),
     }
-    built = "|".join(map(str, range(count)))
-    unneeded = rf"embeddings\.mask_token|encoder\.layer\.(?!({built})\.)"
-    return tensors.finish(imported, expected, unneeded)
 
 
 def _torch_name(*path: str) -> str:

@@ -11,7 +11,7 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from depth_motion.backbones import decoder
+from depth_motion.backbones import decoder, encoders
 from depth_motion.backbones.layers import compute_dtype
 from depth_motion.geometry import cameras, rigid
 from depth_motion.geometry.alignment import Grey, Pose
@@ -48,6 +48,7 @@ class Networks(nn.Module):
         model, data = self.config.model, self.config.data
         dtype, self.encoder = compute_dtype(model.dtype), encoding.encoder(model)
         self.depth = decoder.DepthHead(3 * model.width, model.width, model.output_stride, dtype)
+        self.shifted_prior = decoder.ShiftedPrior(model.output_stride)
         self.pose = heads.PoseHead(model.width // 2)
         self.motion = heads.MotionHead(model.width)
         size = (data.height, data.width)
@@ -59,6 +60,9 @@ class Networks(nn.Module):
         """`maps` are the encoder's output, if it is known already."""
         maps = self.encoder(image) if maps is None else maps
         inverse_depth, features = self.depth(image, maps)
+        if prior := encoders.kind_of(self.encoder.kind).prior:
+            # The head starts out constant, so it is now a correction that starts at none.
+            inverse_depth *= self.shifted_prior(prior(maps), features)
         mean = inverse_depth.mean((1, 2))
         return DepthPrediction(inverse_depth / mean[:, None, None], 1 / mean, features, maps[-1])
 
