@@ -4,6 +4,7 @@ import copy
 import difflib
 import json
 import math
+import re
 import runpy
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -21,6 +22,7 @@ INPUT_PATHS = ("init_from", "eval.depth_workdir", *(f"data.{k}" for k in ("root"
 PATHS = (*INPUT_PATHS, "data.cache_dir")
 WEIGHTS_SUFFIX = ".safetensors"  # Weights without it are a name on the hub.
 
+_WEIGHT = re.compile(r"loss\.weights\.(\w+)")
 _PACKAGED = Path(__file__).parent / "configs"
 _LENGTHS = ("train.num_steps", "train.minutes", "train.epochs")
 _ANGLES = ("pitch", "roll", "yaw")  # Only these may be negative.
@@ -46,7 +48,18 @@ def get_sweep(name: str) -> dict[str, dict[str, Any]]:
 
 def get_config(name: str | Path) -> ConfigDict:
     """Runs a config file, or the packaged config of that name. NAME:VARIANT picks a variant."""
-    return _run_config_file(name, "get_config").lock()
+    return _locked(_run_config_file(name, "get_config"))
+
+
+def _locked(config: ConfigDict) -> ConfigDict:
+    """No key can be added but the weight of a loss term, which the method checks."""
+    with config.unlocked():
+        if "loss" not in config:
+            config.loss = ConfigDict()
+        if "weights" not in config.loss:
+            config.loss.weights = ConfigDict()
+    config.lock().loss.weights.unlock()
+    return config
 
 
 def _run_config_file(name: str | Path, function: str, default: Any = None) -> Any:
@@ -71,8 +84,10 @@ def override(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
     if lengths[1:]:
         raise UserError(f"Give --config.{lengths[0]} or --config.{lengths[1]}, not both.")
     values = flatten(config)
-    result = copy.deepcopy(config)  # Which keeps settings that follow others.
+    result = _locked(copy.deepcopy(config))  # A copy keeps settings that follow others.
     for key, value in changes.items():
+        if key not in values and (term := _WEIGHT.fullmatch(key)):
+            result.loss.weights[term[1]] = values[key] = 0.0
         if key not in values:
             close = difflib.get_close_matches(key, values, n=1)
             hint = f" Did you mean {close[0]}?" if close else ""
@@ -85,7 +100,7 @@ def override(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
         result.update_from_flattened_dict({key: 0 for key in _LENGTHS if key not in lengths})
     if lengths and "train.min_steps" not in changes:
         result.train.min_steps = 0
-    return result.lock()
+    return result
 
 
 def check(config: ConfigDict) -> None:

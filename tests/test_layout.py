@@ -18,12 +18,13 @@ from tests.helpers import REPOSITORY, save
 
 # Imports point only down this list, and never between the packages of one level.
 LEVELS = [
-    "cli", "tools", "training", "evaluation", "inference", "methods tasks", "data",
+    "cli functional", "tools", "training", "evaluation", "inference", "methods tasks", "data",
     "backbones rendering", "geometry", "ops io", "compatibility runtime viewing", "settings",
     "sizes", "errors progress threads",
 ]  # fmt: skip
 LEVEL_OF = {name: level for level, names in enumerate(LEVELS) for name in names.split()}
 PACKAGE = REPOSITORY / "depth_motion"
+API = ("__init__.py", "__main__.py", "functional.py")
 TABLES = ("methods", "tasks")  # Each has a folder for each of its kind.
 
 
@@ -47,7 +48,7 @@ def owner(parts):
 
 def shared():
     """The modules that know no method and no task: all but their folders, tables and the API."""
-    exempt = {(table, "__init__.py") for table in TABLES} | {("__init__.py",), ("__main__.py",)}
+    exempt = {(table, "__init__.py") for table in TABLES} | {(name,) for name in API}
     return {own: tree for own, tree in modules().items() if not owner(own) and own not in exempt}
 
 

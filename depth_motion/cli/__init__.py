@@ -35,6 +35,7 @@ def main(words: Sequence[str] | None = None) -> None:
             raise UserError(f"Unknown argument {unknown[0].partition('=')[0]}. See --help.")
         arguments.require_paths(*map(overrides.get, settings.INPUT_PATHS))
         process.set_up()
+        arguments.run_plugins(flags.plugin)
         with _unwinding_on_sigterm():
             flags.run(flags, overrides)
     except (UserError, OSError) as error:
@@ -68,5 +69,6 @@ def build_parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         module.add_flags(command)
+        arguments.add_plugin_flag(command)
         command.set_defaults(run=module.run)
     return parser

@@ -1,6 +1,8 @@
 """What the commands share: absl's flags, config overrides, and paths that are checked early."""
 
 import argparse
+import importlib
+import runpy
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,6 +25,24 @@ def split_overrides(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
         parser.add_argument(flag, dest=flag.removeprefix(_PREFIX), nargs="?", const="true")
     overrides, others = parser.parse_known_args(words)
     return vars(overrides), others
+
+
+def add_plugin_flag(parser: argparse.ArgumentParser) -> None:
+    """The one way, beside --config, in which a user's code comes to be run."""
+    about = "your own .py file, config or module, which enters an encoder, a loss term or the like"
+    parser.add_argument("--plugin", action="append", default=[], metavar="FILE", help=about)
+
+
+def run_plugins(names: Sequence[str]) -> None:
+    """Runs each file, or imports each module, for the entries that it makes in our tables."""
+    for name in names:
+        is_file = name.endswith(".py") or "/" in name
+        require_paths(name if is_file else None)
+        with explaining(f"--plugin={name} failed: {{cause}}"):
+            if is_file:
+                runpy.run_path(str(Path(name).expanduser()))
+            else:
+                importlib.import_module(name)
 
 
 def require_paths(*paths: str | Path | None) -> None:

@@ -17,7 +17,7 @@ from depth_motion.io.encoding import Packing
 from depth_motion.io.images import Map, Rgb
 from depth_motion.ops.holes import fill_from_background
 from depth_motion.rendering import dibr, formats
-from depth_motion.tasks.predictor import Picture, Predictor, read
+from depth_motion.tasks.predictor import Picture, Predictor, over_batches, read
 from depth_motion.tasks.processing import padded
 from depth_motion.viewing import Viewing
 
@@ -160,6 +160,7 @@ def inverse_depth_from_file(
     return np.asarray(fill_from_background(*jax.device_put((inverse, known))))
 
 
+@over_batches
 def to_3d(image: Picture, depth: Predictor | Map, kind: str = "anaglyph", **controls: Any) -> Rgb:
     """One picture in a 3D format, from a model or from a depth map. `Viewing` has the controls."""
     if kind not in FORMATS:

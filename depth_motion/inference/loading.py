@@ -40,7 +40,8 @@ def load(
             f"{source} was stopped at step {predictor.step}, before it could learn. Resume it with "
             "the command that began it."
         )
-    if floors := not predictor.is_trial and methods.build(predictor.config).floors:
+    model = methods.build_model(predictor.config)
+    if floors := not predictor.is_trial and isinstance(model, Method) and model.floors:
         health = checkpoints.read_health(folder, record)
         if problem := collapse(health, {name: floors[name] for name in health}):
             raise UserError(f"{source} cannot predict. {problem}")

@@ -10,6 +10,7 @@ from depth_motion.methods.depth_and_motion import paper, recipe
 from depth_motion.methods.stereo_matching import baselines, mc_cnn
 from depth_motion.methods.supervised_depth import paper as supervised_paper
 from depth_motion.methods.supervised_depth import recipe as supervised_recipe
+from depth_motion.methods.terms import with_own_terms
 from depth_motion.methods.view_synthesis import paper as view_paper
 from depth_motion.methods.view_synthesis import recipe as view_recipe
 
@@ -31,11 +32,11 @@ def build_model(config: ConfigDict) -> Model:
 
 
 def build(config: ConfigDict) -> Method:
-    """The same, where it has to be something that learns."""
+    """The same, where it has to be something that learns, with any loss terms of the user's."""
     method = build_model(config)
     if not isinstance(method, Method):
         raise UserError(
             f"{config.method} needs no training. Pass its --config to run_eval.py or "
             "run_predict.py instead."
         )
-    return method
+    return with_own_terms(method, config)

@@ -27,6 +27,7 @@ class Loss(NamedTuple):
     diagnostics: dict[str, Scalar]
     snapshot: dict[str, Array]  # What `draw` needs of one example.
     statistics: Params | None = None  # The next value of the group STATISTICS.
+    forward: dict[str, Any] | None = None  # The forward pass, for a user's own terms.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,7 @@ class Method(Model):
     # From parameters, a batch, a key for each example and the run's progress from 0 to 1.
     loss: Callable[[Params, Batch, Key[Array, " n"], Scalar], Loss]
     draw: Callable[[dict[str, np.ndarray]], dict[str, Rgb]]
+    terms: tuple[str, ...] = ()  # Those that its loss weights by `config.loss.weights`.
     load_pretrained: Callable[[Params], Params] = lambda params: params
     # Sets what depends on the training data, before the first step.
     adapt: Callable[[Params, Frames], Params] = lambda params, frames: params

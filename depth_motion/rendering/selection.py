@@ -6,8 +6,10 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Real, UInt8
 
+from depth_motion.errors import UserError
 from depth_motion.ops.platforms import by_platform
 from depth_motion.ops.resize import Extent, resize, stretch
 from depth_motion.ops.shift import shifter
@@ -26,8 +28,12 @@ def select(
     """The right view: the sum over planes of probability times `left` read at x + shift.
 
     Shifts are in the image's pixels, up to `reach` either way, and may be fractions. A padded
-    image has the height and width `filled`.
+    image has the height and width `filled`. A longer shift is refused, or if traced gives NaN.
     """
+    if isinstance(shifts, jax.core.Tracer):
+        probabilities = jnp.where(jnp.abs(shifts).max() <= reach, probabilities, jnp.nan)
+    elif (longest := np.abs(np.asarray(shifts)).max()) > reach:
+        raise UserError(f"A shift of {longest:g} is beyond select's reach of {reach:g}.")
     in_turn = partial(_plane_by_plane, reach=reach, filled=filled)
     if filled is not None or jnp.issubdtype(shifts.dtype, jnp.floating):  # It may be of any size.
         return in_turn(left, probabilities, shifts)

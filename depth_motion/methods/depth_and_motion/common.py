@@ -15,6 +15,7 @@ from depth_motion.errors import UserError
 from depth_motion.geometry.warp import Warp
 from depth_motion.io import images, pictures
 from depth_motion.methods.depth_and_motion.examples import ClipSpec
+from depth_motion.ops.resize import resize
 from depth_motion.ops.sampling import sample_bilinear
 
 # Flat depth, or motion that throws most pixels out of view, can lower the loss and learn nothing.
@@ -60,6 +61,26 @@ def twice(per_pair: Shaped[Array, "b *rest"]) -> Shaped[Array, "n *rest"]:
 def weighted(terms: Mapping[str, Scalar], weights: Mapping[str, float]) -> dict[str, Scalar]:
     """Leaves out terms of weight 0, which the compiler then never computes."""
     return {name: weights[name] * term for name, term in terms.items() if weights.get(name)}
+
+
+def forward_pass(
+    image: Float[Array, "n h w 3"],
+    depth: Float[Array, "n low_h low_w"],
+    pose: tuple[Float[Array, "n 3 3"], Float[Array, "n 3"]],
+    residual: Float[Array, "n field_h field_w 3"],
+    intrinsics: Float[Array, "n 4"],
+) -> dict[str, Array]:
+    """What a user's term sees under either recipe, at the image's size."""
+    size = image.shape[1], image.shape[2]
+    return {
+        "image": image,
+        "other_image": opposite(image),
+        "depth": 1 / resize(1 / depth, size),
+        "rotation": pose[0],
+        "translation": pose[1],
+        "object_motion": resize(residual, size),
+        "intrinsics": intrinsics,
+    }
 
 
 def diagnostics(

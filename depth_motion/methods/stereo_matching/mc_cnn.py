@@ -23,6 +23,7 @@ from depth_motion.ops import products, safe
 from depth_motion.ops.resize import tent
 
 Scores = Float[Array, " n"]
+_Outcome = tuple[Scalar, Scalar, Batch]  # The last is the forward pass.
 
 
 class Network(nn.Module):
@@ -65,8 +66,9 @@ def build(config: ConfigDict) -> Method:
         return nn.init(objective, network)(key, batch, config.loss)["params"]
 
     def loss(params: Params, batch: Batch, keys: Key[Array, " n"], progress: Scalar) -> Loss:
-        value, right = objective(network.bind({"params": params}), batch, config.loss)
-        return Loss({"matching": value}, {"share_right": right}, {"patches": batch["patches"][0]})
+        value, right, forward = objective(network.bind({"params": params}), batch, config.loss)
+        snapshot = {"patches": batch["patches"][0]}
+        return Loss({"matching": value}, {"share_right": right}, snapshot, forward=forward)
 
     def predict(params: Params, batch: Batch) -> Batch:
         def match(left: Grey, right: Grey, count: int) -> tuple[Disparity, Mask]:
@@ -92,25 +94,29 @@ def _draw(arrays: dict[str, np.ndarray]) -> dict[str, images.Rgb]:
     return {"patches": images.as_rgb((np.concatenate(arrays["patches"]) / 6 + 0.5).clip(0, 1))}
 
 
-def _one_false_match(network: Network, batch: Batch, settings: ConfigDict) -> tuple[Scalar, Scalar]:
+def _one_false_match(network: Network, batch: Batch, settings: ConfigDict) -> _Outcome:
     """The published loss, and the share of pixels that prefer their true match."""
     patches = batch["patches"]
     features = network.tower(patches.reshape(-1, *patches.shape[2:]), "VALID")
     left, *rights = jnp.unstack(features.reshape(len(patches), 3, -1), axis=1)
     positive, negative = (network.similarity(left, right) for right in rights)
+    value = hinge(positive, negative, settings.margin)
     if network.model.dense_layers:
-        return cross_entropy(positive, negative), (positive > negative).mean()
-    return hinge(positive, negative, settings.margin), (positive > negative).mean()
+        value = cross_entropy(positive, negative)
+    forward = {"left_features": left, "right_features": jnp.stack(rights, 1)}
+    forward["similarity"] = jnp.stack([positive, negative], 1)
+    return value, (positive > negative).mean(), forward
 
 
-def _whole_rows(network: Network, batch: Batch, settings: ConfigDict) -> tuple[Scalar, Scalar]:
+def _whole_rows(network: Network, batch: Batch, settings: ConfigDict) -> _Outcome:
     """Every pixel of a strip against its whole row, and the share of the label in the softmax."""
     strips = batch["patches"]
     features = network.tower(strips.reshape(-1, *strips.shape[2:]))
     left, right = jnp.unstack(features.reshape(*strips.shape, -1), axis=1)
     cosines = products.matmul(left, right.mT)
     value = row_softmax(cosines / settings.temperature, batch["column"], batch["known"])
-    return value, jnp.exp(-value)
+    forward = {"left_features": left, "right_features": right, "similarity": cosines}
+    return value, jnp.exp(-value), forward
 
 
 _OBJECTIVES = {"rows": _whole_rows, "patches": _one_false_match}

@@ -13,7 +13,7 @@ from depth_motion.data.prepared import Frames
 from depth_motion.data.stills import Stills, StillSpec, blank_still
 from depth_motion.errors import choose
 from depth_motion.io import images, pictures
-from depth_motion.methods.contract import BATCH_AXIS, Batch, Loss
+from depth_motion.methods.contract import BATCH_AXIS, Batch, Loss, to_float
 from depth_motion.ops import safe
 from depth_motion.ops.resize import resize
 
@@ -73,7 +73,9 @@ def loss(config: ConfigDict, batch: Batch, output: Float[Array, "n low_h low_w"]
         terms["gradients"] = config.loss.gradient_weight * edges
     contrast = jnp.log(jnp.maximum(output, NEAREST)).std((1, 2)).mean()
     snapshot = {"image": batch["image"][0], "depth": depths[0][0], "truth": (depths[1] * known)[0]}
-    return Loss(terms, {"depth_contrast": contrast}, snapshot)
+    forward = {"image": to_float(batch["image"]), "known": known}
+    forward |= {"depth": jnp.maximum(depths[0], NEAREST), "true_depth": depths[1]}
+    return Loss(terms, {"depth_contrast": contrast}, snapshot, forward=forward)
 
 
 def _draw(arrays: dict[str, np.ndarray]) -> dict[str, images.Rgb]:

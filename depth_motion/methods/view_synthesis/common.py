@@ -47,13 +47,15 @@ def shifts(model: ConfigDict) -> Shifts:
 
 def loss(batch: Batch, probabilities: selection.Planes, planes: Shifts) -> Loss:
     """The mean absolute error on 0-255."""
-    left = to_float(batch["image"])
+    left, true_right = to_float(batch["image"]), to_float(batch["right"])
     right = selection.select(left, probabilities, jnp.asarray(planes), np.abs(planes).max())
     disparity = selection.expected_disparity(probabilities, jnp.asarray(planes))
+    views = {"image": left, "right": right, "true_right": true_right}
     return Loss(
-        {"absolute_error": 255 * safe.absolute(right - to_float(batch["right"])).mean()},
+        {"absolute_error": 255 * safe.absolute(right - true_right).mean()},
         {"mean_disparity": disparity.mean()},
         {"left": left[0], "right": right[0], "disparity": disparity[0] - planes[0]},
+        forward=views | prediction(probabilities, planes, disparity),
     )
 
 

@@ -10,7 +10,7 @@ from depth_motion.io.bars import Bars, find_bars
 from depth_motion.io.camera import Camera, check_intrinsics
 from depth_motion.io.images import Map, Rgb
 from depth_motion.tasks.depth.framing import Framing
-from depth_motion.tasks.predictor import Picture, Predictor, read
+from depth_motion.tasks.predictor import Picture, Predictor, over_batches, read
 
 Lenslike = Camera | Sequence[float] | str | Path | None  # Or what --intrinsics takes.
 
@@ -18,6 +18,7 @@ Lenslike = Camera | Sequence[float] | str | Path | None  # Or what --intrinsics 
 class DepthPredictor(Predictor):
     gives = "depth from one image"
 
+    @over_batches
     def depth(
         self, image: Picture, intrinsics: Lenslike = None, *, bars: Bars | None = None
     ) -> Map:
@@ -29,11 +30,13 @@ class DepthPredictor(Predictor):
         inverse = self._inverse(framing, camera.undistort(image) if camera else image)
         return self._scale(framing, camera and camera.intrinsics[0]) / framing.enlarge(inverse)
 
+    @over_batches
     def inverse_depth(self, image: Picture) -> Map:
         """At about the network's own size, and in no particular unit."""
         framing, _ = self._framed([image := read(image)], None, Bars())
         return framing.unpad(self._inverse(framing, image))
 
+    @over_batches
     def units_of(
         self, image: Picture, intrinsics: Lenslike = None, *, bars: Bars | None = None
     ) -> str:

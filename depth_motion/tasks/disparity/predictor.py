@@ -1,6 +1,7 @@
 """Disparity of a rectified pair of any size."""
 
 import threading
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,10 @@ class DisparityPredictor(Predictor):
         views = [to_grey(view) for view in read_together(left, right)]
         count, shift = _search_range(views, self.config.stereo.disparities, name, check)
         return self._match(views, count, shift)
+
+    def apply(self, *arguments: Any, **inputs: Any) -> Example:
+        """Refused."""
+        raise UserError("A matcher picks the least cost, which has no gradient. Call `disparity`.")
 
     def program(self) -> Program:
         """`disparity` for export, where the pair is traced and so cannot be looked at."""

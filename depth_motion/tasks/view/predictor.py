@@ -8,7 +8,7 @@ import numpy as np
 from depth_motion.data.pipeline import Example
 from depth_motion.io.images import Map, Rgb
 from depth_motion.rendering import selection
-from depth_motion.tasks.predictor import Picture, Predictor, read
+from depth_motion.tasks.predictor import Picture, Predictor, over_batches, read
 from depth_motion.tasks.processing import padded, resize_image, resize_map
 
 _select = jax.jit(selection.select_bytes, static_argnums=3)
@@ -17,10 +17,12 @@ _select = jax.jit(selection.select_bytes, static_argnums=3)
 class ViewPredictor(Predictor):
     gives = "the right view from the left"
 
+    @over_batches
     def right_view(self, image: Picture, *controls: float, **options: Any) -> Rgb:
         """The other eye's view at the image's own size. `synthesise` has the controls."""
         return self.synthesise(image, *controls, **options)["right"]
 
+    @over_batches
     def synthesise(
         self,
         image: Picture,
@@ -50,11 +52,13 @@ class ViewPredictor(Predictor):
         disparity = resize_map(disparity * scale, (height, width))
         return {"disparity": disparity, "right": right[:height, :width]}
 
+    @over_batches
     def view_disparity(self, image: Picture) -> Map:
         """The expected disparity, in the image's own pixels."""
         size = (image := read(image)).shape[:2]
         return resize_map(self.inverse_depth(image) * (size[1] / self.size[1]), size)
 
+    @over_batches
     def inverse_depth(self, image: Picture) -> Map:
         """Up to a scale and a shift: the disparity, at about the network's own size."""
         example = {"image": resize_image(read(image), self.size)}

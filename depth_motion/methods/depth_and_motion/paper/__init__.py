@@ -75,6 +75,7 @@ def build(config: ConfigDict) -> Method:
         blank_example=blank,
         init=init,
         loss=partial(_loss, networks),
+        terms=loss.TERMS,
         predict=partial(_predict, networks),
         draw=common.draw,
         load_pretrained=partial(_load_pretrained, config.model.encoder.weights),
@@ -108,6 +109,7 @@ def _loss(
         | loss.signs_of_learning(outputs, warp, warped),
         common.snapshot(outputs.image, outputs.depth, outputs.translation, outputs.residual, warp),
         assisted_start.advance(params),
+        outputs.forward_pass(),
     )
 
 

@@ -18,6 +18,10 @@ from depth_motion.ops.sampling import sample_bilinear
 # After a bad start, depth is flat but for a strip that keeps its contrast up, or else the camera
 # stands still or drives backwards, and warping explains nothing.
 FLOORS = common.FLOORS | {"depth_spread": 0.1, "warp_gain": 0.1}
+TERMS = (
+    "rgb", "ssim", "depth_consistency", "depth_smoothing", "rotation_cycle", "translation_cycle",
+    "motion_smoothing", "motion_sparsity", "depth_variance",
+)  # fmt: skip
 
 
 class Outputs(NamedTuple):
@@ -33,6 +37,10 @@ class Outputs(NamedTuple):
     @property
     def total_translation(self) -> Float[Array, "n h w 3"]:
         return self.translation[:, None, None] + self.residual
+
+    def forward_pass(self) -> dict[str, Array]:
+        pose = rigid.rotation_from_angles(self.angles), self.translation
+        return common.forward_pass(self.image, self.depth, pose, self.residual, self.intrinsics)
 
 
 class Comparison(NamedTuple):

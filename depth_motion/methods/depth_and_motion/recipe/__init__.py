@@ -18,7 +18,7 @@ from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.examples import Clips, blank_clip
 from depth_motion.methods.depth_and_motion.recipe.forward import forward, measured_pose
 from depth_motion.methods.depth_and_motion.recipe.heads import moving_gate, velocity
-from depth_motion.methods.depth_and_motion.recipe.loss import batch_loss
+from depth_motion.methods.depth_and_motion.recipe.loss import TERMS, batch_loss
 from depth_motion.methods.depth_and_motion.recipe.networks import Networks, grey
 from depth_motion.ops.guided import guided_upsample
 from depth_motion.ops.resize import average_pool
@@ -45,6 +45,7 @@ def build(config: ConfigDict) -> Method:
         blank_example=blank,
         init=init,
         loss=loss,
+        terms=TERMS,
         predict=partial(_predict, networks),
         draw=common.draw,
         takes_flow=True,

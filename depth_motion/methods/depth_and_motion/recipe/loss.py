@@ -18,6 +18,12 @@ from depth_motion.methods.depth_and_motion.recipe.object_motion import object_mo
 from depth_motion.ops import safe
 from depth_motion.ops.resize import resize
 
+TERMS = (
+    "photometric", "parallax", "epipolar", "pose", "sky", "on_ground", "smoothness",
+    "depth_consistency", "below_ground", "upright", "motion_evidence", "motion_sparsity",
+    "motion_smoothing", "translation_cycle", "scale", "stereo",
+)  # fmt: skip
+
 
 def batch_loss(networks: Networks, batch: Batch, progress: Scalar) -> Loss:
     """All terms for one batch. `networks` is bound to its parameters."""
@@ -44,7 +50,14 @@ def batch_loss(networks: Networks, batch: Batch, progress: Scalar) -> Loss:
     diagnostics = common.diagnostics(1 / inverse_depth, warp, clip.intrinsics)
     diagnostics["moving_share"] = jnp.mean(safe.squared_norm(residuals[0]) > 0)
     shown = (clip.views(2).image, 1 / inverse_depth, clip.translations[0], residuals[0], warp)
-    return Loss(common.weighted(terms, settings.weights), diagnostics, common.snapshot(*shown))
+    pose, image = (clip.rotations[0], clip.translations[0]), clip.views(1).image
+    seen = common.forward_pass(image, 1 / inverse_depth, pose, residuals[0], clip.intrinsics)
+    return Loss(
+        common.weighted(terms, settings.weights),
+        diagnostics,
+        common.snapshot(*shown),
+        forward=seen | {"clip": clip, "ground": ground},
+    )
 
 
 def _depth_terms(
