@@ -3,7 +3,10 @@
 import contextlib
 from collections.abc import Collection, Iterator, Mapping
 
-NO_CHECKPOINT = "{} holds no checkpoint. Pass the --workdir of a training run."
+NO_CHECKPOINT = (
+    "{} holds no checkpoint. Pass the --workdir of a training run, a packed folder, or "
+    "hf://USER/NAME for a model on the Hugging Face hub."
+)
 
 
 class UserError(Exception):

@@ -21,6 +21,7 @@ DATA_FOLDERS = ("splits_dir", "truth_root", "masks_root")  # Beside `data.root`.
 INPUT_PATHS = ("init_from", "eval.depth_workdir", *(f"data.{k}" for k in ("root", *DATA_FOLDERS)))
 PATHS = (*INPUT_PATHS, "data.cache_dir")
 WEIGHTS_SUFFIX = ".safetensors"  # Weights without it are a name on the hub.
+PACKED_WEIGHTS = "model" + WEIGHTS_SUFFIX
 
 _WEIGHT = re.compile(r"loss\.weights\.(\w+)")
 _PACKAGED = Path(__file__).parent / "configs"

@@ -98,6 +98,7 @@ def test_shared_code_names_no_setting_of_a_method():
 
 def test_the_guides_dataset_method_and_task_train_score_predict_and_export(tmp_path, monkeypatch):
     entries = {"fog": datasets.SOURCES, "range": TASKS, "fog_range": methods.METHODS}
+    entries |= {"curvature": depth_motion.LOSS_TERMS, "patches": depth_motion.ENCODERS}
     for name, table in (*entries.items(), ("fog", methods.METHODS)):
         monkeypatch.setitem(table, name, None)  # So that the guide's entry is taken out again.
     monkeypatch.chdir(tmp_path)

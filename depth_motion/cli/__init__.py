@@ -10,7 +10,17 @@ from collections.abc import Iterator, Sequence
 from absl.flags import argparse_flags
 
 from depth_motion import settings
-from depth_motion.cli import arguments, evaluate, export, predict, process, select, sweep, train
+from depth_motion.cli import (
+    arguments,
+    evaluate,
+    export,
+    pack,
+    predict,
+    process,
+    select,
+    sweep,
+    train,
+)
 from depth_motion.errors import UserError
 
 _COMMANDS = {
@@ -20,6 +30,7 @@ _COMMANDS = {
     "select": select,
     "sweep": sweep,
     "export": export,
+    "pack": pack,
 }
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from absl import flags, logging
 
 from depth_motion.errors import NO_CHECKPOINT, UserError, explaining
+from depth_motion.settings import PACKED_WEIGHTS
 
 _PREFIX = "--config."
 HELP = (
@@ -53,8 +54,8 @@ def require_paths(*paths: str | Path | None) -> None:
 
 
 def require_trained(workdir: str | None) -> None:
-    """Refuses a workdir that is given and has never been trained in."""
-    if workdir and is_untrained(workdir):
+    """Refuses a workdir that is given and holds no model."""
+    if workdir and is_untrained(workdir) and _is_absent(f"{workdir}/{PACKED_WEIGHTS}"):
         raise UserError(NO_CHECKPOINT.format(workdir))
 
 

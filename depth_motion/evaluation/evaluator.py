@@ -17,7 +17,7 @@ from depth_motion.data import datasets
 from depth_motion.errors import UserError, choose
 from depth_motion.evaluation import report
 from depth_motion.inference.loading import load
-from depth_motion.io import files, images
+from depth_motion.io import files, images, packed
 from depth_motion.tasks import TASKS
 from depth_motion.tasks.predictor import Predictor
 from depth_motion.tasks.protocol import Pictures, Protocol, Scoring
@@ -36,7 +36,8 @@ def evaluate(
 
     With the `config` of a baseline, the workdir need not exist.
     """
-    return evaluate_predictor(load(config or workdir, overrides, even_if_unfit=True), workdir)
+    predictor = load(config or workdir, overrides, even_if_unfit=True)
+    return evaluate_predictor(predictor, packed.results_folder(workdir))
 
 
 def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:

@@ -10,7 +10,7 @@ from depth_motion.errors import UserError
 from depth_motion.evaluation import report
 from depth_motion.evaluation.evaluator import evaluate_predictor
 from depth_motion.inference.loading import from_checkpoint
-from depth_motion.io import checkpoints, files
+from depth_motion.io import checkpoints, files, packed
 from depth_motion.tasks import TASKS
 
 _POLL_SECONDS = 2.0
@@ -21,6 +21,7 @@ def follow(workdir: str | Path, overrides: Mapping[str, Any]) -> None:
 
     On the split val, and only there, the best checkpoint is copied to the workdir `best`.
     """
+    packed.refuse_as_run(workdir)
     folder, scored = files.location(workdir), None
     print(f"Following {folder}", flush=True)
     while True:

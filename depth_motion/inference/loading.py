@@ -8,14 +8,17 @@ import jax
 from ml_collections import ConfigDict
 
 from depth_motion import methods, runtime, settings
+from depth_motion.backbones.encoders import ENCODERS
 from depth_motion.compatibility import When, may_change
 from depth_motion.data import datasets
 from depth_motion.data.sources import Lens
 from depth_motion.errors import UserError
-from depth_motion.io import checkpoints, files
+from depth_motion.io import checkpoints, files, packed
 from depth_motion.methods.contract import Method, Params, collapse
 from depth_motion.tasks import TASKS
 from depth_motion.tasks.predictor import Predictor
+
+_TABLES: dict[str, Mapping[str, Any]] = {"method": methods.METHODS, "model.encoder.kind": ENCODERS}
 
 
 def load(
@@ -23,7 +26,7 @@ def load(
     overrides: Mapping[str, Any] | None = None,
     even_if_unfit: bool = False,
 ) -> Predictor:
-    """Opens a workdir's latest checkpoint, or the config of a baseline that needs no training.
+    """Opens a workdir, a packed folder, hf://USER/NAME, or the config of a baseline.
 
     `overrides` change config values by dotted key. A run that has collapsed, or was stopped before
     it could learn, is refused unless `even_if_unfit`.
@@ -31,10 +34,15 @@ def load(
     runtime.prepare()
     if isinstance(source, ConfigDict):
         return from_checkpoint({"config": source.to_dict(), "step": 0, "videos": []}, {}, overrides)
-    record, params = checkpoints.read_model(folder := files.location(source))
+    record, params = packed.read_model(source)
     predictor = from_checkpoint(record, params, overrides)
-    if even_if_unfit:
-        return predictor
+    if not even_if_unfit:
+        refuse_unfit(source, record, predictor)
+    return predictor
+
+
+def refuse_unfit(source: str | Path, record: checkpoints.Record, predictor: Predictor) -> None:
+    """Refuses a run that has collapsed, or was stopped before it could learn."""
     if predictor.is_trial and not record.get("finished", True):
         raise UserError(
             f"{source} was stopped at step {predictor.step}, before it could learn. Resume it with "
@@ -42,10 +50,19 @@ def load(
         )
     model = methods.build_model(predictor.config)
     if floors := not predictor.is_trial and isinstance(model, Method) and model.floors:
-        health = checkpoints.read_health(folder, record)
-        if problem := collapse(health, {name: floors[name] for name in health}):
+        health = checkpoints.read_health(files.location(source), record)
+        if problem := collapse(health, {name: floors[name] for name in floors.keys() & health}):
             raise UserError(f"{source} cannot predict. {problem}")
-    return predictor
+
+
+def own_code(config: ConfigDict) -> dict[str, str]:
+    """The settings that name a user's own code, without which the model cannot predict."""
+    values = settings.flatten(config)
+    entries = {key: table.get(values[key]) for key, table in _TABLES.items() if key in values}
+    modules = {
+        key: getattr(getattr(x, "encode", x), "__module__", "") for key, x in entries.items()
+    }
+    return {key: values[key] for key, own in modules.items() if not own.startswith("depth_motion.")}
 
 
 def from_checkpoint(
@@ -54,6 +71,7 @@ def from_checkpoint(
     """`load`, for a checkpoint that has been read."""
     overrides = overrides or {}
     trained = settings.from_json(record["config"])
+    _require_code(trained)
     config = settings.override(trained, overrides)
     rules = dict(methods.build_model(trained).may_change) if overrides else {}
     if trained.data.get("relative") and not config.data.relative:  # It never learned metres.
@@ -80,10 +98,24 @@ def from_checkpoint(
     )
 
 
+def _require_code(trained: ConfigDict) -> None:
+    """A stored config never makes us import anything. The user has to name the code."""
+    for key, name in own_code(trained).items():
+        if name not in _TABLES[key]:
+            raise UserError(
+                f"This model's config.{key} is {name!r}, which is not part of depth_motion. Name "
+                "the module or config that defines it with --plugin=FILE.py; in Python, import it."
+            )
+
+
 def _refuse_leak(trained: ConfigDict, config: ConfigDict, step: int) -> None:
     """Dividing the same data another way would score frames that were trained on."""
     roots = [files.resolved(files.location(own.data.root)) for own in (trained, config)]
-    if not step or config.eval.split == "train" or roots[0] != roots[1]:
+    # A packed model has lost its root, but a published dataset is the same wherever it lies.
+    source = datasets.SOURCES.get(trained.data.name)
+    is_published = source and source.published and trained.data.name == config.data.name
+    is_same = roots[0] == roots[1] or (is_published and not trained.data.root)
+    if not step or config.eval.split == "train" or not is_same:
         return
     for key in ("validation", "held_out", "kitti_split"):
         matters = key == "held_out" or config.eval.split == "val"

@@ -15,7 +15,7 @@ from depth_motion import methods, progress, runtime, settings
 from depth_motion.data import datasets, pipeline
 from depth_motion.errors import UserError
 from depth_motion.evaluation.evaluator import evaluate
-from depth_motion.io import checkpoints, files
+from depth_motion.io import checkpoints, files, packed
 from depth_motion.methods.contract import Method, collapse
 from depth_motion.progress import Every
 from depth_motion.training import cluster, echo, guards, parallel, starting
@@ -37,6 +37,7 @@ def train(config: ConfigDict, workdir: str | Path, started: float | None = None)
     runtime.prepare()
     settings.check(config)
     methods.build(config)  # A mistake in the settings is named before any in the data.
+    packed.refuse_as_run(workdir)
     folder = files.location(workdir)
     record = checkpoints.latest_record(folder)
     config = starting.fitted_to_devices(starting.with_own_recipe(config, record), record)

@@ -1,18 +1,16 @@
 """What a new run starts from."""
 
 import jax
-import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
 from depth_motion import progress, settings
-from depth_motion.compatibility import When, may_change
 from depth_motion.data import datasets
 from depth_motion.data.prepared import Frames
-from depth_motion.errors import UserError
-from depth_motion.io import checkpoints, files
+from depth_motion.io import checkpoints, packed
 from depth_motion.methods.contract import Method, Params
 from depth_motion.ops.platforms import only_for
+from depth_motion.training import cluster, inheriting
 
 _MOST_DISTORTION = 1.4
 
@@ -29,19 +27,21 @@ def starting_params(method: Method, config: ConfigDict, frames: Frames) -> Param
     params = initial_params(method, config.seed, len(frames.videos))
     if not config.init_from:
         return method.adapt(method.load_pretrained(params), frames)
-    record, trained = checkpoints.read_model(files.location(config.init_from))
-    before, now = settings.flatten(settings.from_json(record["config"])), settings.flatten(config)
-    for key in ("method", *now):
-        if before.get(key) != now[key] and not may_change(key, When.FINE_TUNING, method.may_change):
-            raise UserError(
-                f"{config.init_from} was trained with config.{key} = {before.get(key)!r}, not "
-                f"{now[key]!r}. Use the same model to fine-tune it."
-            )
-    # What stays fresh belongs to the other run's videos, or is a layer sized by its images.
-    fresh = flatten_dict(params)
-    shapes = {path: value.shape for path, value in fresh.items() if path[0] not in method.per_video}
-    fitting = {p: x for p, x in flatten_dict(trained).items() if np.shape(x) == shapes.get(p)}
-    return unflatten_dict(fresh | fitting)
+    record, trained = packed.read_model(config.init_from)
+    before, fresh = settings.from_json(record["config"]), flatten_dict(params)
+    if is_same := before.method == config.method:
+        taken = inheriting.same_model(method, config, before, trained, params)
+    else:
+        taken = inheriting.encoder_alone(config, before, trained, params)
+    lines = inheriting.summary(config.init_from, record["step"], fresh, taken)
+    if not (is_same or inheriting.is_encoder_whole(fresh, taken)):
+        fresh = flatten_dict(method.load_pretrained(params))
+        if weights := config.model.encoder.weights:
+            lines += f" The rest of the encoder is {weights}."
+    if cluster.leads():
+        print(lines, flush=True)
+    params = unflatten_dict(inheriting.filled(fresh, taken))
+    return params if is_same else method.adapt(params, frames)
 
 
 def fitted_to_devices(config: ConfigDict, record: checkpoints.Record | None = None) -> ConfigDict:
@@ -49,7 +49,8 @@ def fitted_to_devices(config: ConfigDict, record: checkpoints.Record | None = No
     size, count = "cpu" if jax.default_backend() == "cpu" else "gpu", jax.device_count()
     earlier = record
     if config.init_from and not record:
-        earlier = checkpoints.latest_record(files.location(config.init_from))
+        earlier = packed.latest_record(config.init_from)
+        earlier = earlier if earlier and earlier["config"]["method"] == config.method else None
     if earlier:
         before = settings.from_json(earlier["config"])
         size, count = before.size or "cpu", before.num_devices if record else count
