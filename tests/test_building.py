@@ -53,7 +53,7 @@ def test_the_guides_term_and_encoder_train_and_open_in_every_command(tmp_path, f
             cli.main([command, run, *needs])
     cli.main(["pack", run, named, output])
     card = (tmp_path / "out/README.md").read_text()
-    assert all(x in card for x in ("`curvature=0.5`", "kind=patches`", "abs_rel", "1 of 1 images"))
+    assert all(x in card for x in ("`curvature=0.5`", "kind=patches`", "abs_rel", "1 of 654 images"))
     assert str(tmp_path) not in card + (tmp_path / "out/config.json").read_text()
 
 
@@ -83,12 +83,12 @@ def test_a_term_sees_the_forward_pass_of_any_method(name, keys):
     config.loss.weights.mine = 0.5
     method = methods.build(config)
 
-    def own(batch):
-        keys, params = jax.random.split(jax.random.key(0), 1), noisy.params(name)
+    def own(params, batch):
+        keys = jax.random.split(jax.random.key(0), 1)
         return method.loss(params, method.encode(params, batch), keys, 0.5).terms["mine"]
 
     batch = jax.tree.map(lambda x: x[None, None], method.blank_example)
-    assert jax.jit(jax.vmap(own, axis_name=BATCH_AXIS))(batch) == 1.5
+    assert jax.jit(jax.vmap(own, (None, 0), axis_name=BATCH_AXIS))(noisy.params(name), batch) == 1.5
 
 
 def test_a_mistyped_weight_and_a_taken_name_are_refused():
@@ -107,9 +107,9 @@ def test_a_model_is_one_line_takes_batches_and_has_gradients():
     alone = list(map(model.depth, pictures, cameras))
     assert not np.allclose(*alone)
     np.testing.assert_array_equal(model.depth(pictures, cameras), alone)
-    first, second = model.depth([STORED / "left.png", IMAGE[:40, :80]], cameras[0].tolist())
+    first, second = model.depth([STORED / "left.png", IMAGE[:44, :90]], cameras[0].tolist())
     np.testing.assert_array_equal(first, alone[0])
-    assert second.shape == (40, 80)
+    assert second.shape == (44, 90)
     with pytest.raises(UserError, match="2 images, but 1 of intrinsics"):
         model.depth(pictures, cameras[:1])
 

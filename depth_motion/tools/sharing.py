@@ -41,7 +41,8 @@ def pack(
     overrides = overrides or {}
     record, params = packed.read_model(workdir)
     predictor = loading.from_checkpoint(record, params, overrides)
-    record["health"] = checkpoints.read_health(files.location(workdir), record)
+    health = checkpoints.read_health(files.location(workdir), record)
+    record["health"] = {name: float(value) for name, value in health.items()}
     loading.refuse_unfit(workdir, record, predictor)
     result = _scores(predictor) if score and predictor.config.eval.protocol else None
 
