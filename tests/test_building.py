@@ -53,7 +53,9 @@ def test_the_guides_term_and_encoder_train_and_open_in_every_command(tmp_path, f
             cli.main([command, run, *needs])
     cli.main(["pack", run, named, output])
     card = (tmp_path / "out/README.md").read_text()
-    assert all(x in card for x in ("`curvature=0.5`", "kind=patches`", "abs_rel", "1 of 654 images"))
+    assert all(
+        x in card for x in ("`curvature=0.5`", "kind=patches`", "abs_rel", "1 of 654 images")
+    )
     assert str(tmp_path) not in card + (tmp_path / "out/config.json").read_text()
 
 
@@ -116,9 +118,10 @@ def test_a_model_is_one_line_takes_batches_and_has_gradients():
     exec(
         next(code for code in blocks("python.md") if "saliency" in code), names := {"model": model}
     )
-    moved = names["images"] + 0.01 * np.sign(names["saliency"])
-    change = np.diff([names["nearness"](model.params, x) for x in (names["images"], moved)])
-    assert change == pytest.approx(0.01 * abs(names["saliency"]).sum(), rel=0.3)
+    step = 0.0025 * np.sign(names["saliency"])
+    nearness = jax.jit(names["nearness"])
+    change = np.diff([nearness(model.params, names["images"] + x) for x in (-step, step)])
+    assert change == pytest.approx(0.005 * np.abs(names["saliency"]).sum(), rel=0.3)
     assert names["of_params"]["log_typical_depth"] < 0
     with pytest.raises(UserError, match=r"float\[n, 32, 64, 3\] in 0-1, not uint8"):
         model.apply(model.params, pictures)

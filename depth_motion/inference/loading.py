@@ -1,5 +1,6 @@
 """Making a predictor of a checkpoint, if it is fit to be one."""
 
+import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -58,11 +59,13 @@ def refuse_unfit(source: str | Path, record: checkpoints.Record, predictor: Pred
 def own_code(config: ConfigDict) -> dict[str, str]:
     """The settings that name a user's own code, without which the model cannot predict."""
     values = settings.flatten(config)
-    entries = {key: table.get(values[key]) for key, table in _TABLES.items() if key in values}
-    modules = {
-        key: getattr(getattr(x, "encode", x), "__module__", "") for key, x in entries.items()
-    }
-    return {key: values[key] for key, own in modules.items() if not own.startswith("depth_motion.")}
+
+    def is_ours(entry: Any) -> bool:
+        module = inspect.getmodule(getattr(entry, "encode", entry))
+        return bool(module and module.__name__.startswith("depth_motion."))
+
+    named = {key: values[key] for key in _TABLES if key in values}
+    return {key: name for key, name in named.items() if not is_ours(_TABLES[key].get(name))}
 
 
 def from_checkpoint(

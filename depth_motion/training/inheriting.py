@@ -19,6 +19,11 @@ _ENCODER = "encoder"
 _STACKED = "blocks"  # A transformer's, along the first axis. Methods read to different depths.
 
 
+def shares_method(before: Mapping[str, Any], config: Mapping[str, Any]) -> bool:
+    """Whether two configs name the same method, whichever that is."""
+    return before["method"] == config["method"]
+
+
 def same_model(
     method: Method, config: ConfigDict, before: ConfigDict, trained: Params, fresh: Params
 ) -> Flat:

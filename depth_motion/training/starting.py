@@ -29,7 +29,7 @@ def starting_params(method: Method, config: ConfigDict, frames: Frames) -> Param
         return method.adapt(method.load_pretrained(params), frames)
     record, trained = packed.read_model(config.init_from)
     before, fresh = settings.from_json(record["config"]), flatten_dict(params)
-    if is_same := before.method == config.method:
+    if is_same := inheriting.shares_method(before, config):
         taken = inheriting.same_model(method, config, before, trained, params)
     else:
         taken = inheriting.encoder_alone(config, before, trained, params)
@@ -50,7 +50,8 @@ def fitted_to_devices(config: ConfigDict, record: checkpoints.Record | None = No
     earlier = record
     if config.init_from and not record:
         earlier = packed.latest_record(config.init_from)
-        earlier = earlier if earlier and earlier["config"]["method"] == config.method else None
+        if earlier and not inheriting.shares_method(earlier["config"], config):
+            earlier = None  # An encoder serves either size.
     if earlier:
         before = settings.from_json(earlier["config"])
         size, count = before.size or "cpu", before.num_devices if record else count
