@@ -30,7 +30,7 @@ def test_the_notebook_runs_and_its_demo_keeps_cars_at_the_cameras_speed_from_inf
     notebook = nbformat.read(helpers.REPOSITORY / "notebooks/tour.ipynb", as_version=4)
     nbclient.execute(notebook, cwd=str(tmp_path))
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert sum("image/png" in output.get("data", ()) for output in outputs) == 5
+    assert sum("image/png" in output.get("data", ()) for output in outputs) == 7
     result = scores(tmp_path / "runs/demo")
     assert result["median_scaled"]["abs_rel"] < result["constant_control"]["abs_rel"] / 2
     assert result["moving_pixels"]["abs_rel"] < 0.32
