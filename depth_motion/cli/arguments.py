@@ -12,6 +12,7 @@ from depth_motion.errors import NO_CHECKPOINT, UserError, explaining
 from depth_motion.settings import PACKED_WEIGHTS
 
 _PREFIX = "--config."
+WORKDIR = "a training run's folder, a packed one, or hf://USER/NAME on the Hugging Face hub"
 HELP = (
     "Any config value can be set as --config.KEY=VALUE, such as --config.data.root=DIR. "
     "absl's flags work too: --flagfile=FILE, --logtostderr, --alsologtostderr, --log_dir, "

@@ -10,7 +10,7 @@ from depth_motion.errors import UserError
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--workdir", required=True, help="a training run's folder")
+    add("--workdir", required=True, help=arguments.WORKDIR)
     add("--output", type=Path, required=True, help="the folder to write to")
     add("--size", metavar="WIDTHxHEIGHT", help="of its input (default: the network's own)")
 

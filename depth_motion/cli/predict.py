@@ -16,7 +16,7 @@ lenticular"""
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     model = parser.add_mutually_exclusive_group(required=True).add_argument
-    model("--workdir", help="a training run's folder")
+    model("--workdir", help=arguments.WORKDIR)
     model("--config", help="instead, a baseline such as stereo_baseline:sgbm")
     model("--depth", type=Path, help="instead, a file or folder of depth to make 3D from")
     add = parser.add_argument
