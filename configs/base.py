@@ -51,6 +51,10 @@ def common() -> ConfigDict:
     train.collapse_grace_steps = 300
     train.log_seconds = 10.0
     train.checkpoint_seconds = 60.0
+    train.keep_checkpoints = 2  # The latest, beside the best. 0 keeps all.
+    # Times in a run that the split val is scored. 0 is never; unset, as often as time allows.
+    train.validations = None
+    train.validation_images = 200  # At most, evenly spread over the split. 0 is all.
     train.profile_steps = 0  # Steps to trace for TensorBoard's profiler, after the first five.
     train.evaluate_at_end = False
 

@@ -38,6 +38,7 @@ _ADDED_SINCE_FORMAT_1 = {
     "train.epochs": 0.0, "train.min_steps": 0, "train.assisted_steps": 0, "data.kitti_split": "all",
     "data.resolution": "quarter", "data.validation": 0.0, "data.intrinsics": "",
     "data.max_depth": 500.0, "data.needs_parallax": False, "revision": 1,
+    "train.keep_checkpoints": 2, "train.validations": 0, "train.validation_images": 200,
 }  # fmt: skip
 _ADDED_FOR_VIDEO = {"data.min_shift": 0.0, "data.follow_aspect": False, "eval.sequences": ""}
 

@@ -47,6 +47,19 @@ def run_plugins(names: Sequence[str]) -> None:
                 importlib.import_module(name)
 
 
+def add_step(parser: argparse.ArgumentParser) -> None:
+    """For a command that opens a workdir."""
+    parser.add_argument(
+        "--step", help="an earlier checkpoint's number, or best (default: the last)"
+    )
+
+
+def refuse_stray_step(given: argparse.Namespace) -> None:
+    """Only a trained workdir has checkpoints to choose from."""
+    if given.step is not None and (given.config or not given.workdir):
+        raise UserError("--step names a checkpoint of a --workdir, and goes with nothing else.")
+
+
 def require_paths(*paths: str | Path | None) -> None:
     """Refuses any that is given and does not exist."""
     for path in paths:

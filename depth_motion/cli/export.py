@@ -13,6 +13,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--workdir", required=True, help=arguments.WORKDIR)
     add("--output", type=Path, required=True, help="the folder to write to")
     add("--size", metavar="WIDTHxHEIGHT", help="of its input (default: the network's own)")
+    arguments.add_step(parser)
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
@@ -24,4 +25,4 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     from depth_motion.inference.loading import load
 
     size = (int(sides[2]), int(sides[1])) if sides else None
-    print("Wrote", *export(load(flags.workdir, overrides), flags.output, size))
+    print("Wrote", *export(load(flags.workdir, overrides, step=flags.step), flags.output, size))

@@ -33,6 +33,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         default="",
         help="a stereo rig's file, or FOCAL,BASELINE in pixels and metres",
     )
+    arguments.add_step(parser)
     controls = parser.add_argument_group("3D controls")
     for field in dataclasses.fields(Viewing):
         controls.add_argument(
@@ -48,6 +49,7 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     viewing = Viewing(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(Viewing)})
     arguments.require_paths(flags.input, flags.right, flags.depth)
     arguments.require_trained(flags.workdir)
+    arguments.refuse_stray_step(flags)
     arguments.require_paths(*(x for x in (flags.calibration, flags.intrinsics) if "," not in x))
 
     from depth_motion import runtime
@@ -60,6 +62,6 @@ def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     options = Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)})
     runtime.prepare()
     source = settings.get_config(flags.config) if flags.config else flags.workdir
-    predictor = load(source, overrides) if source else None
+    predictor = load(source, overrides, step=flags.step) if source else None
     written = predict_files(predictor, flags.input, flags.output, options)
     print(f"Wrote {', '.join(written)} to {flags.output}")

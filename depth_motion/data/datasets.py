@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from depth_motion.data import parallax
+from depth_motion.data import parallax, subsets
 from depth_motion.data.prepared import Frames, open_or_prepare
 from depth_motion.data.readers import (
     cityscapes,
@@ -84,10 +84,14 @@ def make_request(
     request = source.settled(request, downloads(settings), undecided(settings))
     validation = settings.get("validation", 0)
     if validation and split in ("train", "val"):
-        source = _keeping_back(source, validation, wanted=split == "val")
-        return source, dataclasses.replace(request, split="train")
-    one_of(source.splits(request), split, "eval.split")
-    return source, request
+        request = dataclasses.replace(request, split="train")
+        is_flat = subsets.is_one_folder(source, request, downloads(settings))
+        keep_back = subsets.end_kept_back if is_flat else _keeping_back
+        source = keep_back(source, validation, wanted=split == "val")
+    else:
+        one_of(source.splits(request), split, "eval.split")
+    most = split == "val" and settings.get("val_images")  # The trainer bounds its validation so.
+    return subsets.sampled(source, most) if most else source, request
 
 
 def select(settings: Mapping[str, Any], split: str, names: str) -> Selection:
@@ -168,8 +172,7 @@ def _keeping_back(source: Source, share: float, wanted: bool) -> Source:
     """Either the evenly spread `share` of the training scenes, or the rest."""
 
     def shots(request: Request, downloads: Path) -> Iterator[Shot]:
-        # Scoring may list other shots than training does, and both must keep back the same ones.
-        training = dataclasses.replace(request, fields=("depth",), truth="")
+        training = subsets.training(request)
         names = sorted({shot.scene or shot.name for shot in source.shots(training, downloads)})
         kept_back = set(names[:: -max(round(1 / share), 2)])
         listed = source.shots(request, downloads)

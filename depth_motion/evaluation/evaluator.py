@@ -31,20 +31,23 @@ def evaluate(
     workdir: str | Path,
     overrides: Mapping[str, Any] | None = None,
     config: ConfigDict | None = None,
+    step: int | str | None = None,
 ) -> Result:
     """Prints a table, writes JSON and pictures under `workdir/eval`, and returns the JSON.
 
-    With the `config` of a baseline, the workdir need not exist.
+    With the `config` of a baseline, the workdir need not exist. `step` is as for `load`.
     """
-    predictor = load(config or workdir, overrides, even_if_unfit=True)
-    return evaluate_predictor(predictor, packed.results_folder(workdir))
+    predictor = load(config or workdir, overrides, even_if_unfit=True, step=step)
+    label = "" if step is None else f"step_{predictor.step}"
+    return evaluate_predictor(predictor, packed.results_folder(workdir), label)
 
 
-def evaluate_predictor(predictor: Predictor, workdir: str | Path) -> Result:
-    """`evaluate`, for a model that is loaded already."""
+def evaluate_predictor(predictor: Predictor, workdir: str | Path, label: str = "") -> Result:
+    """`evaluate`, for a model that is loaded already. A `label` joins the files' names."""
     result, rows = score_split(predictor)
     print(report.table(result), flush=True)
-    named = (result["protocol"].get(key, "") for key in ("name", "split", "sequences"))
+    facts = result["protocol"]
+    named = facts["name"], facts["split"], label, facts.get("sequences", "")
     stem = (
         files.location(workdir) / "eval" / re.sub(r"\W+", "-", "_".join(filter(None, named)))[:99]
     )

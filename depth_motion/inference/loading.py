@@ -26,16 +26,17 @@ def load(
     source: str | Path | ConfigDict,
     overrides: Mapping[str, Any] | None = None,
     even_if_unfit: bool = False,
+    step: checkpoints.Step = None,
 ) -> Predictor:
     """Opens a workdir, a packed folder, hf://USER/NAME, or the config of a baseline.
 
     `overrides` change config values by dotted key. A run that has collapsed, or was stopped before
-    it could learn, is refused unless `even_if_unfit`.
+    it could learn, is refused unless `even_if_unfit`. `step` is another's number, or "best".
     """
     runtime.prepare()
     if isinstance(source, ConfigDict):
         return from_checkpoint({"config": source.to_dict(), "step": 0, "videos": []}, {}, overrides)
-    record, params = packed.read_model(source)
+    record, params = packed.read_model(source, step)
     predictor = from_checkpoint(record, params, overrides)
     if not even_if_unfit:
         refuse_unfit(source, record, predictor)

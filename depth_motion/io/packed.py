@@ -59,10 +59,12 @@ def latest_record(source: str | Path) -> Record | None:
     return checkpoints.latest_record(files.location(source))
 
 
-def read_model(source: str | Path) -> tuple[Record, Any]:
+def read_model(source: str | Path, step: checkpoints.Step = None) -> tuple[Record, Any]:
     """The record and the parameters of a workdir or a packed model."""
     if not is_packed(source):
-        return checkpoints.read_model(files.location(source))
+        return checkpoints.read_model(files.location(source), step)
+    if step is not None:
+        raise UserError(f"{source} is a packed model, which has one checkpoint. Leave out --step.")
     record_path, weights_path = _fetch(source)
     record = _read_record(source, record_path)
     with explaining(f"Cannot read the weights of {source} ({{cause}})."):

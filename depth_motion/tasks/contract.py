@@ -60,6 +60,9 @@ class Task[P: Predictor]:
     fields: tuple[str, ...] = ()  # What scoring needs with each frame, beside the truth.
     score: Callable[[P, Frames, Protocol], Iterator[Scored]]
     metric: str  # The error by which models are compared.
+    control: str = "constant_control"  # The row that one value everywhere scores.
+    # The same model, such that scoring it during training spends little beyond the leading row.
+    for_validation: Callable[[P], Predictor] = lambda predictor: predictor
     # Further pictures, by name, from those of the first scored image.
     panels: Callable[[P, Pictures], Pictures] = lambda predictor, row: {}
 

@@ -63,9 +63,16 @@ def _score(predictor: Predictor, pictures: Path) -> Result:
     with files.replacing(pictures) as partial:
         titles, tiles = list(rows[0]), report.tiles(rows)
         np.savez_compressed(partial, allow_pickle=False, titles=titles, tiles=tiles)
-    metric = TASKS[predictor.task].metric
-    error = report.lead(result["scores"])[metric]
-    return result | {"metric": metric, "error": error, "seconds": _seconds_an_image(predictor)}
+    task, scores = TASKS[predictor.task], result["scores"]
+    lead = report.lead(scores)
+    metric = task.metric if task.metric in lead else next(iter(lead))  # A protocol's own.
+    return result | {
+        "metric": metric,
+        "error": lead[metric],
+        "control": task.control if task.control in scores else None,
+        "kept_back": predictor.config.data.validation,
+        "seconds": _seconds_an_image(predictor),
+    }
 
 
 def _seconds_an_image(predictor: Predictor) -> float | None:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -67,6 +68,12 @@ class Reporter:
         self._history.add(step, scalars)
         if self._log:
             self._log.write(step, *({"summary": summary.scalar(*own)} for own in scalars.items()))
+
+    def say(self, line: str) -> None:
+        """Prints after a pause in training, which the next rate of steps leaves out."""
+        self._bar.write(line)
+        sys.stdout.flush()
+        self._since = time.monotonic()
 
     def show(self, step: int, panels: Mapping[str, Rgb]) -> None:
         """Writes pictures."""

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -14,13 +15,14 @@ import orbax.checkpoint as ocp
 from absl import logging
 from ml_collections import ConfigDict
 
-from depth_motion import settings
+from depth_motion import progress, settings
 from depth_motion.compatibility import When, may_change
 from depth_motion.data import datasets
 from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import Lens
 from depth_motion.errors import UserError
 from depth_motion.io import checkpoints, files
+from depth_motion.io.checkpoints import Retention
 from depth_motion.methods.contract import Method, Params
 from depth_motion.training import cluster
 from depth_motion.training.starting import starting_params
@@ -28,7 +30,7 @@ from depth_motion.training.step import State, fresh_state, split_frozen
 
 
 @contextlib.contextmanager
-def opened(workdir: Path) -> Iterator[ocp.CheckpointManager]:
+def opened(workdir: Path, retention: Retention | None = None) -> Iterator[ocp.CheckpointManager]:
     """The workdir's checkpoints, held against other trainers. Leaving waits for pending saves."""
     writes = cluster.leads()
     _refuse_foreign(workdir / "config.json")
@@ -37,7 +39,7 @@ def opened(workdir: Path) -> Iterator[ocp.CheckpointManager]:
         if writes:
             refusal = f"Another process is training in {workdir}."
             stack.enter_context(files.locked(workdir / ".lock", refusal))
-        store = checkpoints.manager(workdir, writable=writes)
+        store = checkpoints.manager(workdir, writes, retention)
         stack.callback(checkpoints.close, store)
         yield store
 
@@ -50,12 +52,14 @@ class Checkpointer:
     method: Method
     config: ConfigDict
     frames: Frames
+    retention: Retention = dataclasses.field(default_factory=Retention)  # The store's.
 
     def start(self) -> tuple[State, Params, float]:
         """The state, the frozen parameter groups, and the seconds spent so far."""
         method, config = self.method, self.config
         if record := checkpoints.read_record(self.store):
             _check_same_run(record, method, config, self.frames)
+            self._spare_earlier(record)
             params, frozen = split_frozen(method, checkpoints.read_tree(self.store, "params"))
             shapes = _training_part(jax.eval_shape(partial(fresh_state, method, config), params))
             like = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
@@ -80,15 +84,31 @@ class Checkpointer:
         if not cluster.leads():
             return
         state = jax.tree.map(np.array, state)
+        record = self.record(state) | run
+        self.retention.best = run["best"]["step"] if "best" in run else None
+        checkpoints.save(self.store, record, state.params | frozen, _training_part(state))
+        logging.info("Saving step %d.", record["step"])
+
+    def record(self, state: State) -> checkpoints.Record:
+        """What a checkpoint of this state says of the model and its data."""
         step = int(state.step)
-        record = {
-            "step": step, **run, "videos": self.frames.videos,
+        return {
+            "step": step, "spared": list(self.retention.spared), "videos": self.frames.videos,
             "data": self.frames.folder, "next_batch": -(-step // self.config.data.echo),
             "config": self._stored_config(), "content": self.frames.content,
             "lenses": self._lenses, "health": {name: float(x) for name, x in state.health.items()},
         }  # fmt: skip
-        checkpoints.save(self.store, record, state.params | frozen, _training_part(state))
-        logging.info("Saving step %d.", step)
+
+    def _spare_earlier(self, record: checkpoints.Record) -> None:
+        """A flag that is forgotten on resuming must not remove what the run was told to keep."""
+        before = settings.from_json(record["config"]).train.keep_checkpoints
+        self.retention.spared = record.get("spared", ())
+        if (self.retention.latest or math.inf) < (before or math.inf):
+            self.retention.spared = sorted(self.store.all_steps())
+            progress.notice(
+                "config.train.keep_checkpoints is lower than before. It applies to new "
+                f"checkpoints, and those now in {self.store.directory} stay."
+            )
 
     @functools.cached_property
     def _lenses(self) -> list[Lens]:

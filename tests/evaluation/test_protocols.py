@@ -143,7 +143,7 @@ def test_kitti_2015_pools_pixels_and_scores_the_foreground_apart(tmp_path):
             save(tmp_path / f"{folder}/{number:06d}_10.png", content)
     result = scored_matcher(1, {"data.root": tmp_path})
     assert {name: row["d1"] for name, row in result["scores"].items()} == pytest.approx(
-        {"matcher": 25, "background": 100 * 6 / 36, "foreground": 100}
+        {"matcher": 25, "background": 100 * 6 / 36, "foreground": 100, "constant_control": 0}
     )
     assert result["protocol"]["average"] == "pixels"
 

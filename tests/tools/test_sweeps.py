@@ -24,7 +24,7 @@ def test_a_sweep_resumes_and_reports_the_spread(data, tmp_path, capsys):
         tiny_config("supervised_folder", data, LEARNING | {"model.fine_width": 12}),
         {"final": {}, "$held$": {"eval.protocol": "nyu_fcrn"}},
     )
-    scores = sweep(config, {"final": {}}, 2, tmp_path)["final"]["scores"]
+    scores = sweep(config, {"final": {}}, 2, tmp_path, "test")["final"]["scores"]
     results = [json.loads((tmp_path / f"final_{n}/eval/sweep.json").read_text()) for n in (0, 1)]
     errors = [result["scores"]["unscaled"]["abs_rel"] for result in results]
     assert errors[0] != errors[1]
@@ -34,7 +34,7 @@ def test_a_sweep_resumes_and_reports_the_spread(data, tmp_path, capsys):
     assert f"{spread['mean']:.3f}±{spread['deviation']:.3f}" in capsys.readouterr().out
 
     before = (tmp_path / "final_0/eval/sweep.json").stat().st_mtime_ns
-    summary = sweep(config, variants, 1, tmp_path)
+    summary = sweep(config, variants, 1, tmp_path, "test")
     assert (tmp_path / "final_0/eval/sweep.json").stat().st_mtime_ns == before
     assert list(summary["final"]["scores"]) == ["unscaled", "constant_control", "edges"]
     assert summary["final"]["scores"]["unscaled"]["abs_rel"] == {"mean": errors[0], "deviation": 0}

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import resource
 import shutil
 import signal
@@ -92,7 +93,7 @@ def test_a_signal_to_one_process_stops_them_all(data, tmp_path, number, told):
     assert not checkpoints.latest_record(tmp_path)["finished"]
 
 
-def test_others_outwait_a_slow_preparation_and_a_slow_evaluation(data, tmp_path):
+def test_the_first_prepares_validates_and_evaluates_while_the_others_wait(data, tmp_path):
     """Each takes longer than JAX's barrier at shutdown, which is shortened here."""
     helpers.save(
         tmp_path / "slow.py",
@@ -100,21 +101,24 @@ def test_others_outwait_a_slow_preparation_and_a_slow_evaluation(data, tmp_path)
 import time
 from depth_motion import get_config as packaged
 from depth_motion.data import preparation
-from depth_motion.training import cluster, loop
+from depth_motion.training import cluster, loop, validation
 
 def slowed(function):
     return lambda *arguments: (print("slowed"), time.sleep(4), function(*arguments))[-1]
 
 cluster._SHUTDOWN_SECONDS = 2
 preparation.write_shards, loop.evaluate = slowed(preparation.write_shards), slowed(print)
+validation.Validator.score = lambda self, record, *_: print("validated", record["step"])
 get_config = lambda: packaged("{NAME}")
 """,
     )
     changes = {"data.cache_dir": tmp_path, "train.evaluate_at_end": True}
+    changes |= {"data.validation": 0.3, "train.validations": 2}
     with two_processes(data, tmp_path / "run", config=tmp_path / "slow.py", **changes) as processes:
         for process, count in zip(processes, (2, 0), strict=True):
             printed, errors = process.communicate(timeout=240)
             assert (process.returncode, printed.count("slowed")) == (0, count), errors
+            assert re.findall(r"validated (\d+)", printed) == ["3", "6"][:count]
 
 
 def test_two_processes_agree_with_one_and_write_one_checkpoint(data, alone, tmp_path):

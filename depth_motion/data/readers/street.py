@@ -14,13 +14,13 @@ _TEST_SCENES = 16
 def shots(
     scene: Callable[[int], raycast.Street], request: Request, downloads: Path
 ) -> Iterator[Shot]:
-    """Short drives, each through its own street. No test street is among the training ones."""
+    """Short drives, each through its own street. No street is in two splits."""
     del downloads
-    is_test = request.split == "test"
-    for index in range(min(request.scenes, _TEST_SCENES) if is_test else request.scenes):
-        street = scene(2 * index + is_test)
-        readers = [functools.partial(_render, request, street, time) for time in range(SNIPPET)]
-        yield Shot(f"street_{index}", [], readers, video="street")
+    is_unseen, first = request.split != "train", _TEST_SCENES * (request.split == "val")
+    for index in range(min(request.scenes, _TEST_SCENES) if is_unseen else request.scenes):
+        street, times = scene(2 * (first + index) + is_unseen), SNIPPET if request.snippets else 1
+        readers = [functools.partial(_render, request, street, time) for time in range(times)]
+        yield Shot(f"{'val_' * bool(first)}street_{index}", [], readers, video="street")
 
 
 def sample_street(seed: int = 1, size: tuple[int, int] = (128, 384)) -> Frame:
@@ -56,6 +56,7 @@ SOURCES = {
         help="Set --config.data.scenes above 0.",
         truths=("exact",),
         on_disk=False,
+        splits=lambda request: ("train", "val", "test"),
     )
     for name, scene in (("street", raycast.random_street), ("busy_street", raycast.busy_street))
 }

@@ -40,6 +40,9 @@ def _score(predictor: Predictor, shot: str, frame: Frame) -> Scored:
         for name, part in parts.items()
         if pixels[name]
     }
+    true, pixels["constant_control"] = frame["disparity"][known], pixels["matcher"]
+    control = disparity_errors(np.full_like(true, np.median(true)), true)
+    scores["constant_control"] = control | {"valid": 100.0}
     return Scored(shot, scores, partial(_draw, frame, result["disparity"]), pixels)
 
 

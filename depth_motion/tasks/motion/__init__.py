@@ -11,6 +11,7 @@ TASK = dataclasses.replace(
     predictor=MotionPredictor,
     protocols={**depth.TASK.protocols, **protocols.PROTOCOLS},
     score=scoring.score,
+    for_validation=lambda model: dataclasses.replace(model, task="depth"),
     formats=outputs.FORMATS,
     plan=outputs.plan,
     write=outputs.write,

@@ -1,7 +1,9 @@
 """The right view from the left."""
 
+import dataclasses
 from functools import partial
 
+from depth_motion import settings
 from depth_motion.tasks.contract import Program, Task
 from depth_motion.tasks.view import outputs, scoring
 from depth_motion.tasks.view.predictor import ViewPredictor
@@ -12,6 +14,10 @@ TASK: Task = Task(
     fields=("right",),
     score=scoring.score,
     metric="mae",
+    control="global_shift",
+    for_validation=lambda model: dataclasses.replace(
+        model, config=settings.override(model.config, {"eval.depth_workdir": ""})
+    ),
     panels=scoring.panels,
     formats=outputs.FORMATS,
     write=outputs.write,
