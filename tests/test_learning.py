@@ -39,9 +39,8 @@ def test_the_notebook_runs_and_its_demo_keeps_cars_at_the_cameras_speed_from_inf
 
 
 def test_the_papers_networks_and_losses_learn_depth(tmp_path):
-    process = helpers.script(
-        "train", "--config=demo_paper", "--config.train.num_steps=1400", f"--workdir={tmp_path}"
-    )
+    flags = helpers.flags({"train.num_steps": 1400, "train.validations": 0})
+    process = helpers.script("train", "--config=demo_paper", *flags, f"--workdir={tmp_path}")
     _, errors = process.communicate()
     assert process.returncode == 0, errors
     result = scores(tmp_path)
