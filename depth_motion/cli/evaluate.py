@@ -9,7 +9,7 @@ from depth_motion.errors import UserError
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--workdir", help="a training run's folder")
+    add("--workdir", help=arguments.WORKDIR)
     add("--config", help="instead, a baseline such as stereo_baseline:ncc")
     add("--follow", action="store_true", help="score each new checkpoint until training ends")
     arguments.add_step(parser)

@@ -10,10 +10,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--workdir", required=True, help="a training run's folder")
     add("--output", required=True, help="the folder to write to")
     add("--no_scores", action="store_true", help="do not score it, as when the data is elsewhere")
+    arguments.add_step(parser)
 
 
 def run(flags: argparse.Namespace, overrides: dict[str, str]) -> None:
     arguments.require_trained(flags.workdir)
     from depth_motion.tools.sharing import pack
 
-    print("Wrote", pack(flags.workdir, flags.output, overrides, score=not flags.no_scores))
+    print("Wrote", pack(flags.workdir, flags.output, overrides, not flags.no_scores, flags.step))

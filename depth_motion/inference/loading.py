@@ -1,5 +1,6 @@
 """Making a predictor of a checkpoint, if it is fit to be one."""
 
+import contextlib
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ from depth_motion.backbones.encoders import ENCODERS
 from depth_motion.compatibility import When, may_change
 from depth_motion.data import datasets
 from depth_motion.data.sources import Lens
-from depth_motion.errors import UserError
+from depth_motion.errors import UserError, explaining
 from depth_motion.io import checkpoints, files, packed
 from depth_motion.methods.contract import Method, Params, collapse
 from depth_motion.tasks import TASKS
@@ -37,9 +38,11 @@ def load(
     if isinstance(source, ConfigDict):
         return from_checkpoint({"config": source.to_dict(), "step": 0, "videos": []}, {}, overrides)
     record, params = packed.read_model(source, step)
-    predictor = from_checkpoint(record, params, overrides)
-    if not even_if_unfit:
-        refuse_unfit(source, record, predictor)
+    damaged = explaining(f"The {packed.RECORD} of {source} is damaged ({{cause}}).")
+    with damaged if packed.is_packed(source) else contextlib.nullcontext():
+        predictor = from_checkpoint(record, params, overrides)
+        if not even_if_unfit:
+            refuse_unfit(source, record, predictor)
     return predictor
 
 

@@ -28,18 +28,19 @@ def pack(
     output: str | Path,
     overrides: Mapping[str, Any] | None = None,
     score: bool = True,
+    step: checkpoints.Step = None,
 ) -> Path:
     """Writes a folder that opens like the workdir: the weights, the config and a model card.
 
     The card's scores are measured now, of these weights. Overrides under `data` and `eval` say on
-    what; any others are packed with the model.
+    what; any others are packed with the model. `step` is as for `load`.
     """
     runtime.prepare()
     if files.is_remote(output):
         raise UserError(f"Pack into a local folder, and upload that to {output}.")
     packed.refuse_foreign(folder := files.location(output))
     overrides = overrides or {}
-    record, params = packed.read_model(workdir)
+    record, params = packed.read_model(workdir, step)
     predictor = loading.from_checkpoint(record, params, overrides)
     health = checkpoints.read_health(files.location(workdir), record)
     record["health"] = {name: float(value) for name, value in health.items()}
@@ -120,7 +121,7 @@ def _facts(predictor: Predictor, trained: ConfigDict, shared: Record) -> dict[st
         "Training": f"{predictor.step:,} steps in batches of {config.train.batch_size}, "
         f"seed {config.seed}"
         + ", a trial too short to learn" * predictor.is_trial
-        + ", unfinished" * (not shared.get("finished", True)),
+        + ", before the end of its run" * (not shared.get("finished", True)),
         "The author's own loss terms": _settings(own),
         "Needs the author's code, by `--plugin`": _settings(loading.own_code(config)),
     }

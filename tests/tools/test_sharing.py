@@ -145,6 +145,13 @@ def test_nothing_is_overwritten_and_damage_is_named(folder):
     for source in (folder, "hf://me/depth"):
         with pytest.raises(UserError, match="is a packed model, not a run"):
             depth_motion.train(depth_motion.get_config("demo"), source)
+    with pytest.raises(SystemExit, match="step 2"):
+        cli.main(["pack", f"--workdir={WORKDIR}", "--step=2", f"--output={folder / 'new'}"])
+    record = json.loads((folder / "config.json").read_text())
+    del record["config"]["data"]["crop"]
+    (folder / "config.json").write_text(json.dumps(record))
+    with pytest.raises(UserError, match=r"config\.json of .* is damaged .*crop"):
+        depth_motion.load(folder)
     weights = folder / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + b"1234")
     with pytest.raises(UserError, match="are damaged"):
