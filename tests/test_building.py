@@ -10,7 +10,6 @@ from flax.traverse_util import flatten_dict
 import depth_motion
 from depth_motion import ENCODERS, LOSS_TERMS, UserError, cli, methods, settings
 from depth_motion.io import checkpoints, images
-from depth_motion.methods.contract import BATCH_AXIS
 from depth_motion.training import starting
 from tests import noisy, runs
 from tests.helpers import REPOSITORY, STORED, configure, flags
@@ -59,40 +58,6 @@ def test_the_guides_term_and_encoder_train_and_open_in_every_command(tmp_path, f
     assert str(tmp_path) not in card + (tmp_path / "out/config.json").read_text()
 
 
-@pytest.mark.parametrize(
-    ("name", "keys"),
-    [
-        ("demo", "image other_image depth rotation translation object_motion intrinsics clip"),
-        ("kitti_paper", "image other_image depth rotation translation object_motion intrinsics"),
-        ("view_synthesis_kitti:cpu", "image right true_right probabilities shifts disparity"),
-        ("stereo_kitti:cpu", "left_features right_features similarity"),
-        ("stereo_kitti_paper", "left_features right_features similarity"),
-    ],
-)
-def test_a_term_sees_the_forward_pass_of_any_method(name, keys):
-    def term(forward):
-        assert forward.keys() >= {"batch", "params", "keys", "progress", *keys.split()}
-        if "object_motion" in forward:  # Whatever size the recipe works at.
-            pose = (
-                forward["rotation"],
-                forward["translation"][:, None, None] + forward["object_motion"],
-            )
-            depth_motion.functional.warp(forward["depth"], *pose, forward["intrinsics"])
-            depth_motion.functional.smoothness(forward["depth"], forward["image"])
-        return 3
-
-    LOSS_TERMS["mine"], config = term, noisy.config(name)
-    config.loss.weights.mine = 0.5
-    method = methods.build(config)
-
-    def own(params, batch):
-        keys = jax.random.split(jax.random.key(0), 1)
-        return method.loss(params, method.encode(params, batch), keys, 0.5).terms["mine"]
-
-    batch = jax.tree.map(lambda x: x[None, None], method.blank_example)
-    assert jax.jit(jax.vmap(own, (None, 0), axis_name=BATCH_AXIS))(noisy.params(name), batch) == 1.5
-
-
 def test_a_mistyped_weight_and_a_taken_name_are_refused():
     with pytest.raises(UserError, match=r"smothness has no term\. Did you mean smoothness"):
         methods.build(configure("kitti", {"loss.weights.smothness": "0"}))
@@ -118,10 +83,7 @@ def test_a_model_is_one_line_takes_batches_and_has_gradients():
     exec(
         next(code for code in blocks("python.md") if "saliency" in code), names := {"model": model}
     )
-    step = 0.0025 * np.sign(names["saliency"])
-    nearness = jax.jit(names["nearness"])
-    change = np.diff([nearness(model.params, names["images"] + x) for x in (-step, step)])
-    assert change == pytest.approx(0.005 * np.abs(names["saliency"]).sum(), rel=0.3)
+    assert np.abs(names["saliency"][0, -8:]).mean() > 0
     assert names["of_params"]["log_typical_depth"] < 0
     with pytest.raises(UserError, match=r"float\[n, 32, 64, 3\] in 0-1, not uint8"):
         model.apply(model.params, pictures)

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from depth_motion import methods
+from depth_motion import LOSS_TERMS, functional, methods
 from depth_motion.methods.contract import BATCH_AXIS
 from tests.helpers import REPOSITORY, configure
 
@@ -43,11 +43,27 @@ OUTPUTS = {
     "disparity": {"disparity", "valid"},
     "view": {"probabilities", "shifts", "disparity"},
 }
+FORWARD = {
+    "motion": "image other_image depth rotation translation object_motion intrinsics",
+    "depth": "image depth true_depth known",
+    "disparity": "left_features right_features similarity",
+    "view": "image right true_right probabilities shifts disparity",
+}
 
 
 @pytest.mark.parametrize(("name", "changes"), [(name, {}) for name in CONFIGS] + VARIANTS, ids=str)
-def test_shapes_agree_from_example_to_prediction(name, changes):
+def test_shapes_agree_from_example_to_prediction(name, changes, monkeypatch):
+    def users_term(forward):
+        assert forward.keys() >= {"batch", "params", "keys", *FORWARD[method.task].split()}
+        if method.task == "motion":  # At the image's size, whatever size the recipe works at.
+            assert forward["object_motion"].shape == forward["image"].shape
+        if "depth" in forward:
+            return functional.smoothness(forward["depth"], forward["image"])
+        return forward["progress"]
+
+    monkeypatch.setitem(LOSS_TERMS, "mine", users_term)
     config = configure(name, changes)
+    config.loss.weights.mine = 0.5
     method = methods.build(config)
 
     def run(batch):
@@ -68,6 +84,7 @@ def test_shapes_agree_from_example_to_prediction(name, changes):
     batch = jax.tree.map(lambda x: x[None, None], method.blank_example)
     loss, prediction = jax.eval_shape(jax.vmap(run, axis_name=BATCH_AXIS), batch)
     assert {(term.shape, str(term.dtype)) for term in loss.terms.values()} == {((1,), "float32")}
+    assert "mine" in loss.terms
     assert method.floors.keys() <= loss.diagnostics.keys()
     assert prediction.keys() >= OUTPUTS[method.task]
     assert {str(x.dtype) for k, x in prediction.items() if k not in ("valid", "shifts")} == {

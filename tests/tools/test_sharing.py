@@ -145,7 +145,7 @@ def test_nothing_is_overwritten_and_damage_is_named(folder):
     for source in (folder, "hf://me/depth"):
         with pytest.raises(UserError, match="is a packed model, not a run"):
             depth_motion.train(depth_motion.get_config("demo"), source)
-    with pytest.raises(SystemExit, match="step 2"):
+    with pytest.raises(SystemExit, match="no checkpoint 2"):
         cli.main(["pack", f"--workdir={WORKDIR}", "--step=2", f"--output={folder / 'new'}"])
     record = json.loads((folder / "config.json").read_text())
     del record["config"]["data"]["crop"]
