@@ -8,6 +8,7 @@ from frame to frame, beyond its own steady trend.
 """
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -18,7 +19,6 @@ from depth_motion.cli import process
 from depth_motion.data.readers import kitti_rig
 from depth_motion.io import depth as depth_files
 from depth_motion.io import files, images
-from depth_motion.io.bars import Bars
 from depth_motion.io.camera import Camera
 from depth_motion.io.media import Frame
 from depth_motion.tasks.depth.protocols import PROTOCOLS
@@ -41,10 +41,15 @@ def score(model: MotionPredictor, drive: Path) -> dict[str, float]:
         kitti_rig.read_rig(drive.parent, "image_02"),
         files.list_files(drive / "image_02/data"),
     )
-    frames = (Frame(images.read_image(p), n / 10, int(p.stem), p.stem) for n, p in enumerate(paths))
+
+    def frames() -> Iterator[Frame]:
+        return (
+            Frame(images.read_image(p), n / 10, int(p.stem), p.stem) for n, p in enumerate(paths)
+        )
+
     camera = Camera(tuple(rig.intrinsics.tolist())) if model.takes_intrinsics else None
     errors, positions, true, small = [], [], [], []
-    for own in model.track(frames, camera, "", Bars()):
+    for own in model.track(frames, camera):
         depth, frame = own.result["depth"], own.frame
         positions.append(own.world_from_camera[:3, 3])
         true.append(kitti_rig.world_from_camera(drive, frame.number, rig)[:3, 3])

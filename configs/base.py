@@ -84,6 +84,7 @@ def _from_video() -> ConfigDict:
     data.needs_parallax = True
     data.truth_root = ""  # KITTI's annotated depth, if it is not under the root.
     data.masks_root = ""  # Masks in the images' tree, for the paper's ablation.
+    data.poses = ""  # Of one clip, if they are known: a file with a line a frame, as KITTI's.
     data.scenes = 0  # Rendered streets to train on.
     data.height, data.width = 128, 416  # What the networks see. Multiples of 32.
     data.follow_aspect = False  # Whether they take the images' shape, unless a flag sets them.

@@ -15,6 +15,7 @@ with epy.lazy_api_imports(globals()):
     from depth_motion.inference.loading import load
     from depth_motion.methods.terms import LOSS_TERMS
     from depth_motion.settings import get_config
+    from depth_motion.tools.reconstruct import reconstruct
     from depth_motion.tools.sharing import pack
     from depth_motion.training.loop import train
 
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "pack",
     "point_cloud",
+    "reconstruct",
     "sample_street",
     "to_3d",
     "train",

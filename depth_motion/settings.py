@@ -18,7 +18,12 @@ from depth_motion.errors import UserError, explaining, one_of
 from depth_motion.sizes import SIZES
 
 DATA_FOLDERS = ("splits_dir", "truth_root", "masks_root")  # Beside `data.root`.
-INPUT_PATHS = ("init_from", "eval.depth_workdir", *(f"data.{k}" for k in ("root", *DATA_FOLDERS)))
+INPUT_PATHS = (
+    "init_from",
+    "data.poses",
+    "eval.depth_workdir",
+    *(f"data.{k}" for k in ("root", *DATA_FOLDERS)),
+)
 PATHS = (*INPUT_PATHS, "data.cache_dir")
 WEIGHTS_SUFFIX = ".safetensors"  # Weights without it are a name on the hub.
 PACKED_WEIGHTS = "model" + WEIGHTS_SUFFIX
@@ -40,7 +45,12 @@ _ADDED_SINCE_FORMAT_1 = {
     "data.max_depth": 500.0, "data.needs_parallax": False, "revision": 1,
     "train.keep_checkpoints": 2, "train.validations": 0, "train.validation_images": 200,
 }  # fmt: skip
-_ADDED_FOR_VIDEO = {"data.min_shift": 0.0, "data.follow_aspect": False, "eval.sequences": ""}
+_ADDED_FOR_VIDEO = {
+    "data.poses": "",
+    "data.min_shift": 0.0,
+    "data.follow_aspect": False,
+    "eval.sequences": "",
+}
 
 
 def get_sweep(name: str) -> dict[str, dict[str, Any]]:

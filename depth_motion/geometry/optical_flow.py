@@ -11,6 +11,7 @@ Points = Float[np.ndarray, "points 2"]
 
 _CORNERS = 600
 _ROUND_TRIP = 0.7  # Pixels by which the way there and back may miss.
+_TEXTURE = 3.0  # Grey levels a pixel, at which flow is half believed.
 
 
 def dense_flow(image: Luma, other: Luma, quick: bool = False) -> Flow:
@@ -21,13 +22,19 @@ def dense_flow(image: Luma, other: Luma, quick: bool = False) -> Flow:
         search.setPatchStride(4)
         search.setGradientDescentIterations(16)
         search.setVariationalRefinementIterations(3)
-    return search.calc(image, other, None)  # type: ignore[call-overload]
+    return search.calc(image, other, None)
 
 
 def gradient(image: Luma) -> tuple[Map, Map]:
     """Across and down, in grey levels a pixel."""
     across, down = (cv2.Sobel(image, cv2.CV_32F, i, 1 - i, scale=1 / 8) for i in (1, 0))
     return across, down
+
+
+def textured(slope: Map) -> Map:
+    """From the gradient's size, how far flow can be believed: 0 to 1."""
+    texture = cv2.blur(slope, (3, 3)) ** 2
+    return texture / (texture + _TEXTURE**2)
 
 
 def pull(values: Float[np.ndarray, "h w *c"], flow: Flow) -> Float[np.ndarray, "h w *c"]:

@@ -12,13 +12,13 @@ from depth_motion.io.images import Luma, Map, Rgb, to_grey
 
 Rotation = Float[np.ndarray, "3 3"]
 Direction = Float[np.ndarray, "3"]
+Pose = tuple[Rotation, Direction]
 
 FEWEST_MATCHES = 20
 _MOST_PIXELS = 125_000  # Larger frames are shrunk, which bounds the time.
 _LEAST_SIDE = 16
 _TOLERANCE = 0.3  # Pixels.
 _CELLS = 6  # Along each side. Counting cells keeps one busy thing from outvoting the scene.
-_TEXTURE = 3.0  # Grey levels a pixel, at which flow is half believed.
 
 
 class Measurement(NamedTuple):
@@ -32,28 +32,60 @@ class Measurement(NamedTuple):
     is_known: Bool[np.ndarray, ""]  # Whether there were matches enough for a pose.
 
 
+class Matches(NamedTuple):
+    """Two frames with their dense flow. Each field has the first frame's, then the other's."""
+
+    greys: tuple[Luma, Luma]
+    flows: tuple[optical_flow.Flow, optical_flow.Flow]
+    sound: tuple[Map, Map]  # Where the two flows agree.
+
+
 def measure(
-    image: Rgb, other: Rgb, intrinsics: Float[np.ndarray, "4"], quick: bool = False
+    image: Rgb, other: Rgb, intrinsics: Float[np.ndarray, "4"], pose: Pose | None = None
 ) -> tuple[Measurement, Measurement]:
-    """There and back. `quick` searches less, for flow that many frames will average."""
-    if min(image.shape[:2]) < _LEAST_SIDE:
-        return unmeasured(image.shape[:2]), unmeasured(image.shape[:2])
-    greys, shrink = [to_grey(image), to_grey(other)], (_MOST_PIXELS * 3 / image.size) ** 0.5
-    if shrink < 1:
-        size = 2 * round(shrink * image.shape[0] / 2), 2 * round(shrink * image.shape[1] / 2)
-        greys = [cv2.resize(own, size[::-1], interpolation=cv2.INTER_AREA) for own in greys]
-        intrinsics = cameras.resize_intrinsics(intrinsics, image.shape, size)
+    """There and back. A `pose` that is known already is kept."""
+    size = flow_size(image.shape)
+    matches = match(
+        *(cv2.resize(x, size[::-1], interpolation=cv2.INTER_AREA) for x in (image, other))
+    )
+    return from_matches(matches, cameras.resize_intrinsics(intrinsics, image.shape, size), pose)
+
+
+def flow_size(size: tuple[int, ...], zoom: float = 1.0) -> tuple[int, int]:
+    """The even sides at which frames are matched: `zoom` times theirs, within bounds."""
+    zoom = min(zoom, (_MOST_PIXELS / size[0] / size[1]) ** 0.5)
+    height, width = (max(2 * round(zoom * side / 2), _LEAST_SIDE) for side in size[:2])
+    return height, width
+
+
+def match(image: Rgb, other: Rgb, quick: bool = False) -> Matches:
+    """`quick` searches less, for flow that many frames will average."""
+    greys = to_grey(image), to_grey(other)
     there, back = (optical_flow.dense_flow(greys[i], greys[1 - i], quick) for i in (0, 1))
     sound = optical_flow.agreement(there, back), optical_flow.agreement(back, there)
-    matches = optical_flow.matched_corners(greys[0], greys[1], there, sound[0])
-    pose = relative_pose(*matches, intrinsics, greys[0].shape)
+    return Matches(greys, (there, back), sound)
+
+
+def from_matches(
+    matches: Matches, intrinsics: Float[np.ndarray, "4"], pose: Pose | None = None
+) -> tuple[Measurement, Measurement]:
+    """`measure`, for frames that are matched already."""
+    greys, flows, sound = matches
+    if pose is None:
+        corners = optical_flow.matched_corners(*greys, flows[0], sound[0])
+        pose = relative_pose(*corners, intrinsics, greys[0].shape)
     rotation, direction = pose or (np.eye(3), np.zeros(3))
     poses = (rotation, direction), (rotation.T, -rotation.T @ direction)
     first, second = (
         _one_way(*own, intrinsics, np.array(pose is not None))
-        for own in zip(greys, (there, back), sound, poses, strict=True)
+        for own in zip(greys, flows, sound, poses, strict=True)
     )
     return first, second
+
+
+def pose_of(transform: Float[np.ndarray, "4 4"]) -> Pose:
+    """Without the translation's length."""
+    return transform[:3, :3], transform[:3, 3] / (np.linalg.norm(transform[:3, 3]) or 1)
 
 
 def unmeasured(size: tuple[int, ...]) -> Measurement:
@@ -76,7 +108,7 @@ def resized(measured: Measurement, size: tuple[int, ...]) -> Measurement:
 
 def relative_pose(
     before: Points, after: Points, intrinsics: Float[np.ndarray, "4"], size: tuple[int, ...]
-) -> tuple[Rotation, Direction] | None:
+) -> Pose | None:
     """An essential matrix fits anything, so there is travel only where a rotation does not fit."""
     if len(before) < FEWEST_MATCHES:
         return None
@@ -114,9 +146,7 @@ def turned(rays: Points, rotation: Rotation) -> Points:
     return moved[:, :2] / moved[:, 2:]
 
 
-def _travel(
-    rays: Points, matches: Points, tolerance: float
-) -> tuple[tuple[Rotation, Direction] | None, float]:
+def _travel(rays: Points, matches: Points, tolerance: float) -> tuple[Pose | None, float]:
     """The pose of an essential matrix, and the matches' median distance from its lines."""
     essential, _ = cv2.findEssentialMat(rays, matches, np.eye(3), cv2.USAC_MAGSAC, 0.999, tolerance)
     if essential is None:
@@ -155,7 +185,7 @@ def _one_way(
     grey: Luma,
     flow: optical_flow.Flow,
     sound: Map,
-    pose: tuple[Rotation, Direction],
+    pose: Pose,
     intrinsics: Float[np.ndarray, "4"],
     is_known: Bool[np.ndarray, ""],
 ) -> Measurement:
@@ -181,6 +211,5 @@ def _one_way(
         weight /= 1 + np.square(np.square(off_line * camera[0, 0] / (2 * _TOLERANCE)))
     else:
         slope = cv2.magnitude(across, down)
-    texture = cv2.blur(halved(slope), (3, 3)) ** 2
-    weight *= texture / (texture + _TEXTURE**2)
+    weight *= optical_flow.textured(halved(slope))
     return Measurement(flow, weight, rotation, direction, is_known)

@@ -57,6 +57,8 @@ def _taken(
                 for own in present[low:high]
                 if own.endswith(end) and (star or own == item.stem + start)
             )
+            if ending.endswith("/"):
+                yield from filter(Path.is_file, (folder / (item.stem + ending)).rglob("*"))
         if item.is_clip and every_frame and (frames := folder / f"{item.stem}_frames").is_dir():
             yield from (path for ending in of_frame for path in frames.glob(f"*{ending}"))
 

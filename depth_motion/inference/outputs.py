@@ -23,18 +23,7 @@ def predict_files(
 
     Bad files are named once the rest is done.
     """
-    items = inputs.list_items(source, options.sequence)
-    takes_pairs = predictor and TASKS[predictor.task].takes_pairs
-    if not takes_pairs and (options.right or options.packing or options.calibration):
-        raise UserError(
-            "Only a stereo matcher takes --right, --packing and --calibration. For one camera, "
-            "give --intrinsics."
-        )
-    if other := options.right or options.depth:
-        items = inputs.with_partners(items, other, is_depth=not options.right)
-    items = [_with_camera(predictor, options, item) for item in items]
-    plans = [_plan(predictor, options, item) for item in items]
-    claims.refuse_conflicts(output, plans, options.frames)
+    plans = plan_files(predictor, source, output, options)
 
     def write(plan: claims.Plan) -> list[str] | UserError:
         try:
@@ -56,6 +45,25 @@ def predict_files(
             + progress.some(bad, 40)
         )
     return list(dict.fromkeys(name for own in results if isinstance(own, list) for name in own))
+
+
+def plan_files(
+    predictor: Predictor | None, source: Path, output: Path, options: Options
+) -> list[claims.Plan]:
+    """What would be written for each input. Whatever can be refused before the work is."""
+    items = inputs.list_items(source, options.sequence)
+    takes_pairs = predictor and TASKS[predictor.task].takes_pairs
+    if not takes_pairs and (options.right or options.packing or options.calibration):
+        raise UserError(
+            "Only a stereo matcher takes --right, --packing and --calibration. For one camera, "
+            "give --intrinsics."
+        )
+    if other := options.right or options.depth:
+        items = inputs.with_partners(items, other, is_depth=not options.right)
+    items = [_with_camera(predictor, options, item) for item in items]
+    plans = [_plan(predictor, options, item) for item in items]
+    claims.refuse_conflicts(output, plans, options.frames)
+    return plans
 
 
 def _with_camera(predictor: Predictor | None, options: Options, item: Item) -> Item:

@@ -96,15 +96,30 @@ class Camera:
         maps = _undistortion(self, image.shape[1::-1])
         return cv2.remap(image, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
+    def undistort_points(self, pixels: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 2"]:
+        """Where `undistort` puts them."""
+        if self.is_pinhole or not len(pixels):
+            return pixels
+        model, matrix, terms = _for_opencv(self)
+        return model.undistortPoints(pixels[:, None], matrix, terms, P=matrix)[:, 0]
+
 
 @functools.lru_cache(2)
 def _undistortion(camera: Camera, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    fx, fy, cx, cy = camera.intrinsics
-    matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-    model: Any = cv2.fisheye if camera.is_fisheye else cv2
+    model, matrix, terms = _for_opencv(camera)
+    return model.initUndistortRectifyMap(matrix, terms, np.eye(3), matrix, size, cv2.CV_32FC1)
+
+
+def _for_opencv(camera: Camera) -> tuple[Any, np.ndarray, np.ndarray]:
     padding = (4 if camera.is_fisheye else 14) - len(camera.distortion)
     terms = np.pad(np.array(camera.distortion, float), (0, padding))
-    return model.initUndistortRectifyMap(matrix, terms, np.eye(3), matrix, size, cv2.CV_32FC1)
+    return cv2.fisheye if camera.is_fisheye else cv2, lens_matrix(camera.intrinsics), terms
+
+
+def lens_matrix(intrinsics: Any) -> Float[np.ndarray, "3 3"]:
+    """From a ray to its homogeneous pixel."""
+    fx, fy, cx, cy = intrinsics
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], float)
 
 
 @dataclasses.dataclass(frozen=True)

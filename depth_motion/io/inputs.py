@@ -44,11 +44,16 @@ class Item:
         """All that is read for it."""
         return [*self.media.files, *(self.partner.files if self.partner else ())]
 
-    def bars(self, image: Rgb) -> Bars:
-        """Of one of its frames."""
+    @property
+    def pinhole(self) -> Camera | None:
+        """The camera of its `frames`, which come undistorted."""
+        return self.camera and Camera(self.camera.intrinsics, self.media.size)
+
+    def bars(self, image: Rgb | None = None) -> Bars:
+        """Of a clip, or of this picture."""
         if self.camera and not self.camera.is_pinhole:
             return Bars()
-        return self.media.bars if self.is_clip else find_bars([image])
+        return self.media.bars if self.is_clip or image is None else find_bars([image])
 
     def frames(self) -> Iterator[Frame]:
         """Undistorted. A clip goes on past a bad frame, which `faults` then names."""

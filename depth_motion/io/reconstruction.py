@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from depth_motion.errors import explaining
 from depth_motion.io import files
 
 Poses = Float[np.ndarray, "n 4 4"]
@@ -38,3 +39,11 @@ def write_kitti(path: Path, world_from_camera: Poses) -> None:
     """Lines of each pose's first three rows."""
     with files.replacing(path) as partial:
         np.savetxt(partial, world_from_camera[:, :3].reshape(-1, 12), "%.9e")
+
+
+def read_kitti(path: Path) -> Poses:
+    """The inverse of `write_kitti`. A line of NaN is a pose that is unknown."""
+    with explaining(f"{path} should hold 12 numbers a line, as KITTI's poses do ({{cause}})."):
+        rows = np.array([line.split() for line in files.read_lines(path)], float)
+        top = rows.reshape(len(rows), 3, 4)
+    return np.concatenate([top, np.tile(np.eye(4)[3], (len(top), 1, 1))], 1)

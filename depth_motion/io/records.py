@@ -45,6 +45,8 @@ def written_in(folder: Path, paths: Collection[Path]) -> set[Path]:
     beside = [path for path in paths if _OF_PREDICTION.fullmatch(path.name)]
     if folder.name.endswith("_frames"):
         beside += folder.parent.glob(glob.escape(folder.name.removesuffix("frames")) + "*.json")
+    if folder.parent.name.endswith("_colmap"):
+        beside += folder.parents[1].glob(glob.escape(folder.parent.name[:-6]) + "*.json")
     return set().union(*map(unchanged, beside))
 
 
@@ -87,7 +89,7 @@ def publishing(
         for path in [*stale, *new]:
             path.unlink(missing_ok=True)
         for target, path in {record: staging / record.name, **new}.items():
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             path.replace(target)
         for emptied in {path.parent for path in stale} - {folder}:
             with contextlib.suppress(OSError):

@@ -21,7 +21,7 @@ from depth_motion.io.camera import Camera
 from depth_motion.io.images import Rgb
 from depth_motion.ops.resize import Size
 
-Picture = np.ndarray | str | Path
+type Picture = np.ndarray | str | Path
 
 _AXES_OF_ONE = {"intrinsics": 1, "depth": 2}  # Of what may come with each image of a batch.
 

@@ -1,6 +1,5 @@
 """From files to files: 3D formats, and what a clip's motion gives."""
 
-import dataclasses
 import json
 from fractions import Fraction
 
@@ -16,11 +15,10 @@ from depth_motion.data.readers import raycast
 from depth_motion.inference import conversion
 from depth_motion.inference.outputs import predict_files
 from depth_motion.io import images, video
-from depth_motion.io.media import Frame
 from depth_motion.tasks.contract import Options
 from depth_motion.tasks.motion import odometry
 from depth_motion.viewing import Viewing
-from tests.helpers import SIZE, STORED, film, frames, lose_packet, save, stereo_pair
+from tests.helpers import SIZE, STORED, film, frames, lose_packet, save, stereo_pair, true_step
 
 BARS = np.uint8(191 * np.array(list(np.ndindex(2, 2, 2))))[None].repeat(16, 1).repeat(64, 0)
 TIMES = [0, 40, 80, 200, 240, 500]  # Milliseconds.
@@ -197,28 +195,16 @@ def test_a_clip_gives_motion_a_trajectory_clouds_and_16_bit_depth(workdir, tmp_p
 
 def test_a_trajectory_keeps_one_scale_although_each_frame_has_its_own(workdir):
     street, camera = raycast.random_street(0), raycast.street_intrinsics(SIZE)
-    times = iter(range(5))
 
-    @dataclasses.dataclass(frozen=True)
-    class Oracle:
-        def motion(self, *_):
-            time = next(times)
-            step = np.linalg.inv(street.world_from_camera(time + 1)) @ street.world_from_camera(
-                time
-            )
-            step[:3, 3] *= 1 + time
-            depth = raycast.render_truth(street, time, SIZE)[0]
-            depth = (1 + time) * np.where(depth > 0, depth, 500)
-            return {
-                "depth": depth,
-                "next_from_current": step,
-                "object_motion": np.zeros(3),
-                "intrinsics": camera,
-                "size": SIZE,
-            }
+    def pair(time):
+        step = true_step(street, time, time + 1)
+        step[:3, 3] *= 1 + time
+        depth = raycast.render_truth(street, time, SIZE)[0]
+        depth = (1 + time) * np.where(depth > 0, depth, 500)
+        result = {"depth": depth, "next_from_current": step, "object_motion": np.zeros(3)}
+        return None, odometry.Pair(result | {"intrinsics": camera}, SIZE), time == 4
 
-    clip = (Frame(image, time, time, "") for time, image in enumerate(frames(5)))
-    tracked = list(odometry.track(Oracle().motion, clip, in_metres=False))
+    tracked = [own for own, _ in odometry.chain(map(pair, range(5)), in_metres=False)]
     expected = np.linalg.inv(street.world_from_camera(0)) @ street.world_from_camera(4)
     np.testing.assert_allclose(tracked[-1].world_from_camera, expected, atol=0.06)
 

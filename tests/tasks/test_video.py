@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from depth_motion.data.readers import raycast
-from depth_motion.io.bars import Bars
 from depth_motion.io.camera import Camera
 from depth_motion.io.media import Frame
 from tests.helpers import configure, frames, predictor_of, true_step
@@ -16,7 +15,7 @@ STREET, CLIP = raycast.random_street(2), frames(6, 2, SIZE)
 TRUTH = [raycast.render_truth(STREET, time, SIZE) for time in range(6)]
 
 
-def tracked(times, network=SIZE):
+def tracked(times, network=SIZE, adjusted=True):
     """The network flattens depth, wavers in scale and in tilt, and has travel's length wrong."""
     calls = itertools.count()
 
@@ -40,14 +39,17 @@ def tracked(times, network=SIZE):
 
     config = configure("demo", {"data.height": network[0], "data.width": network[1]})
     model = predictor_of(config, 999, "motion", "relative", {}, predict, takes_flow=True)
-    clip = (Frame(CLIP[time], number, number, "") for number, time in enumerate(times))
-    return list(model.track(clip, Camera(tuple(raycast.street_intrinsics(SIZE))), "", Bars()))
+    clip = [Frame(CLIP[time], number, number, "") for number, time in enumerate(times)]
+    camera = Camera(tuple(raycast.street_intrinsics(SIZE)))
+    return list(model.track(lambda: clip, camera, shots=None if adjusted else ()))
 
 
-@pytest.mark.parametrize("network", [SIZE, (160, 288)])
-@pytest.mark.parametrize("times", [range(6), range(5, -1, -1)], ids=["forwards", "reversing"])
-def test_depth_is_corrected_and_the_path_has_the_true_direction_and_one_scale(times, network):
-    path = tracked(times, network)
+@pytest.mark.parametrize("adjusted", [True, False])
+@pytest.mark.parametrize(("times", "network"), [(range(6), SIZE), (range(5, -1, -1), (160, 288))])
+def test_depth_is_corrected_and_the_path_has_the_true_direction_and_one_scale(
+    times, network, adjusted
+):
+    path = tracked(times, network, adjusted)
     depth, motion = TRUTH[times[3]]
     static = (depth > 0) & ~motion.any(-1)
     errors = np.log(path[3].scale * path[3].result["depth"][static] / depth[static])
@@ -62,6 +64,6 @@ def test_depth_is_corrected_and_the_path_has_the_true_direction_and_one_scale(ti
 
 def test_a_parked_camera_stays_where_it_is_and_its_depth_does_not_flicker():
     path = tracked([0] * 8)
-    np.testing.assert_array_equal(path[-1].world_from_camera, np.eye(4))
+    np.testing.assert_allclose(path[-1].world_from_camera, np.eye(4), atol=1e-12)
     change = np.log(path[-1].result["depth"] / path[-2].result["depth"])
     assert abs(change).mean() < 0.03  # The network's is 0.2.

@@ -10,7 +10,7 @@ import numpy as np
 from depth_motion.data import sources
 from depth_motion.data.sources import Frame, Request, Shot, Source
 from depth_motion.errors import Unreadable
-from depth_motion.io import camera_files, files, media
+from depth_motion.io import camera_files, files, media, reconstruction
 from depth_motion.io.bars import Bars
 from depth_motion.io.camera import Camera
 from depth_motion.io.media import Media
@@ -22,13 +22,17 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     text = request.options["intrinsics"]
     camera = camera_files.read_camera(text, "config.data.intrinsics") if text else None
     clips = find_clips(request.root)
+    of_poses, poses = [Path(own) for own in [request.options["poses"]] if own], np.zeros((0, 4, 4))
+    if of_poses:  # They are those of the root itself, not of the clips in its folders.
+        clips = {name: clip for name, clip in clips.items() if clip.path == request.root}
+        poses = reconstruction.read_kitti(*of_poses)
     left_out = held_out(request.root, clips) if request.split == "train" else set()
     for name, clip in clips.items():
         if name in left_out:
             continue
         masks = [sources.mask_path(request, p) for p in clip.pictures if "mask" in request.fields]
-        prepare = functools.partial(_as_pinhole, clip, camera, masks)
-        yield Shot(name, [*clip.files, *masks], readers(clip, prepare))
+        prepare = functools.partial(_as_pinhole, clip, camera, masks, poses)
+        yield Shot(name, [*clip.files, *masks, *of_poses], readers(clip, prepare))
 
 
 def find_clips(root: Path) -> dict[str, Media]:
@@ -71,7 +75,13 @@ def readers(clip: Media, prepare: Callable[[media.Frame], Frame]) -> Iterator[Ca
         yield functools.partial(fail, error)
 
 
-def _as_pinhole(clip: Media, camera: Camera | None, masks: list[Path], frame: media.Frame) -> Frame:
+def _as_pinhole(
+    clip: Media,
+    camera: Camera | None,
+    masks: list[Path],
+    poses: reconstruction.Poses,
+    frame: media.Frame,
+) -> Frame:
     """Without distortion or black bars."""
     image, known = frame.image, {}
     bars = clip.bars if not camera or camera.is_pinhole else Bars()
@@ -79,6 +89,8 @@ def _as_pinhole(clip: Media, camera: Camera | None, masks: list[Path], frame: me
         camera.check(image.shape, clip.path)
         image = camera.undistort(image)
         known["intrinsics"] = np.float32(camera.intrinsics) - bars.corner
+    if frame.number < len(poses) and np.isfinite(poses[frame.number]).all():
+        known["world_from_camera"] = poses[frame.number]
     if masks:
         known["mask"] = bars.crop(sources.read_mask(masks[frame.number]))
     return known | {"image": np.ascontiguousarray(bars.crop(image))}
@@ -100,7 +112,7 @@ def _settle_intrinsics(request: Request, downloads: Path) -> str:
 SOURCE = Source(
     shots,
     help="It should be a video, or a folder of numbered frames or of videos.",
-    options={"min_shift": 0.0, "intrinsics": ""},
+    options={"min_shift": 0.0, "intrinsics": "", "poses": ""},
     settlers={"intrinsics": _settle_intrinsics},
     # From revision 1 on: no bars, square pixels, tone mapping and deep pixels on their own scale.
     revision=lambda request: 1,

@@ -39,6 +39,7 @@ def clip_spec(config: ConfigDict, extra_fields: list[str], outer_frames: bool) -
         data.colour_jitter,
         data.get("flow_ramp", 0),
         data.get("flow_zoom", 1.0),
+        bool(data.poses) and data.name == "footage",
     )
     return ClipSpec(size, fields, outer_frames, *options)
 

@@ -35,6 +35,7 @@ class ClipSpec:
     colour_jitter: float = 0.0
     flow_ramp: int = 0
     flow_zoom: float = 1.0
+    takes_poses: bool = False  # Whether those that come with the frames may be used.
 
 
 class Clips:
@@ -44,7 +45,7 @@ class Clips:
 
     def __init__(self, frames: Frames, spec: ClipSpec) -> None:
         self._frames, self._spec = frames, spec
-        self._measure = Measurements(frames, spec.flow_ramp)
+        self._measure = Measurements(frames, spec.flow_ramp, spec.takes_poses)
         spans = _stereo_spans(frames.segments) if "baseline" in spec.fields else None
         self._spans = [(segment, 0) for segment in frames.segments] if spans is None else spans
         self._starts = [_starts(segment, spec.frame_gap) for segment, _ in self._spans]

@@ -25,7 +25,8 @@ class Measurements:
     does not depend on timing.
     """
 
-    def __init__(self, frames: Frames, ramp: int) -> None:
+    def __init__(self, frames: Frames, ramp: int, takes_poses: bool = False) -> None:
+        self._takes_poses = takes_poses
         self._ramp, blocks = ramp, len(frames.records) // _TOGETHER + 1
         # Beside the prepared data, where the user has made room.
         self._folder = frames.folder and Path(frames.folder).parent / f"flow_{_REVISION}"
@@ -40,6 +41,10 @@ class Measurements:
         if self._ramp and self._turns[record // _TOGETHER] > _AT_ONCE + position / self._ramp:
             return [two_view.unmeasured(size)] * 2
         inputs = pair[0]["image"], pair[1]["image"], intrinsics
+        poses = [own["world_from_camera"] for own in pair if "world_from_camera" in own]
+        known = None
+        if self._takes_poses and len(poses) == 2:
+            known = two_view.pose_of(np.linalg.inv(poses[1]) @ poses[0])
         maps = [("flow", "f2", (*size, 2)), ("weight", "f2", size)]
         layout = np.dtype(
             [*maps, ("rotation", "f4", (3, 3)), ("direction", "f4", 3), ("is_known", "?")]
@@ -47,10 +52,10 @@ class Measurements:
 
         def measure() -> np.ndarray:
             return np.array(
-                [tuple(two_view.resized(x, size)) for x in two_view.measure(*inputs)], layout
+                [tuple(two_view.resized(x, size)) for x in two_view.measure(*inputs, known)], layout
             )
 
-        key = hashlib.sha1(b"".join(own.tobytes() for own in inputs)).hexdigest()
+        key = hashlib.sha1(b"".join(own.tobytes() for own in (*inputs, *(known or ())))).hexdigest()
         stored = _kept(self._folder / key[:2] / key, layout, measure) if self._folder else measure()
         flow, weight, *pose = (stored[name] for name in Measurement._fields)
         return list(map(Measurement, flow.astype(np.float32), weight.astype(np.float32), *pose))

@@ -10,7 +10,6 @@ from depth_motion.geometry import cameras
 from depth_motion.geometry.point_clouds import point_cloud
 from depth_motion.io import depth as depth_files
 from depth_motion.io import pictures, reconstruction
-from depth_motion.io.camera import Camera
 from depth_motion.io.images import Map
 from depth_motion.io.inputs import Item
 from depth_motion.io.media import Frame
@@ -56,8 +55,7 @@ class DepthWriter:
         self._nearest: float | None = None
         first = next(frames := item.frames())
         self.frames, self.bars = itertools.chain([first], frames), item.bars(first.image)
-        # The frames come undistorted.
-        self.camera = item.camera and Camera(item.camera.intrinsics, first.image.shape[:2])
+        self.camera = item.pinhole
         self.facts: Facts = {"units": predictor.units_of(first.image, self.camera, bars=self.bars)}
         if "depth16" in wanted:
             self.facts["depth16_steps_per_unit"] = self._steps

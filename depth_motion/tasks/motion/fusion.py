@@ -18,6 +18,7 @@ Intrinsics = Float[np.ndarray, "4"]  # In the pixels of the measurements.
 
 _FLOW_NOISE = 0.07  # In those pixels.
 _LEAST, _MOST = 1 / 0.2**2, 1 / 0.07**2  # The information of any estimate; of a triangulation.
+_OF_POINT = 1 / 0.03**2  # Which many frames have seen.
 _MEMORY = 0.9  # Of the information, from one frame to the next.
 _USUAL_MISS = 0.03  # Between two triangulations, squared and times their information.
 _BLURS = 12, 4, 1
@@ -50,8 +51,13 @@ def fuse(
     memory: Memory | None,
     measured: tuple[Measurement, Measurement],
     travel: float,
+    points: tuple[Float[np.ndarray, "n 2"], Float[np.ndarray, " n"]] | None = None,
 ) -> tuple[Map, Memory]:
-    """The corrected depth. `travel` is the network's distance to the next frame."""
+    """The corrected depth. `travel` is the distance to the next frame.
+
+    That is a guess to be corrected, unless bundle adjustment gave it along with some `points`:
+    their places as shares of the width and the height, and their depths.
+    """
     there, back = measured
     grid = there.weight.shape[::-1]
     own = np.log(cv2.resize(1 / depth, grid, interpolation=cv2.INTER_AREA))
@@ -62,14 +68,16 @@ def fuse(
         behind = _triangulated(memory.back, intrinsics, memory.travel, own)
         weights = static * ahead.information * behind.information
         if weights.mean() > 1:
-            travel *= float(np.exp(_median(ahead.log_inverse - behind.log_inverse, weights)))
-            ahead = _triangulated(there, intrinsics, travel, own)
+            if points is None:
+                travel *= float(np.exp(_median(ahead.log_inverse - behind.log_inverse, weights)))
+                ahead = _triangulated(there, intrinsics, travel, own)
             # Where the two disagree by more than they should, as in a blur, both count for less.
             both = 1 / (1 / (ahead.information + 1e-6) + 1 / (behind.information + 1e-6))
             misses = both * np.square(ahead.log_inverse - behind.log_inverse)
             doubt = max(_median(misses, weights) / _USUAL_MISS, 1)
             ahead, behind = (Estimate(x, information / doubt) for x, information in (ahead, behind))
         others = [_carried(memory, intrinsics), behind]
+    others += [_scattered(*points, own)] if points else []
     correction, information = _correction(own, [ahead, *others], static)
     fused = Estimate(own + correction, information + _LEAST)
     return depth / np.exp(cv2.resize(correction, depth.shape[::-1])), Memory(fused, back, travel)
@@ -87,6 +95,15 @@ def _triangulated(
     least = np.minimum(parallax, sensitivity * np.exp(expected)) * intrinsics[0]
     information = measured.weight / (np.square(_FLOW_NOISE / least) + 1 / _MOST)
     return Estimate(np.log(parallax / sensitivity), information)
+
+
+def _scattered(
+    places: Float[np.ndarray, "n 2"], depths: Float[np.ndarray, " n"], own: Map
+) -> Estimate:
+    log_inverse, information = own.copy(), np.zeros_like(own)
+    cells = tuple((places[:, ::-1].clip(0, 0.999) * own.shape).astype(int).T)
+    log_inverse[cells], information[cells] = -np.log(depths), _OF_POINT
+    return Estimate(log_inverse, information)
 
 
 def _carried(memory: Memory, intrinsics: Intrinsics) -> Estimate:

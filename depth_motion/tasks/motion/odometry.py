@@ -1,23 +1,26 @@
-"""Chaining a clip's motions into one trajectory and one point cloud."""
+"""Chaining a clip's frames into one trajectory and one scale."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 from jaxtyping import Float, Int
 
 from depth_motion.data.pipeline import Example
 from depth_motion.data.segments import CutDetector
 from depth_motion.geometry import cameras
-from depth_motion.geometry.point_clouds import Colours, Points, back_project, point_cloud
+from depth_motion.geometry.point_clouds import back_project
+from depth_motion.geometry.two_view import Measurement
 from depth_motion.io.images import Map, Rgb
 from depth_motion.io.media import Frame
+from depth_motion.ops.resize import Size
 from depth_motion.tasks.motion import fusion
-from depth_motion.threads import FEW, in_parallel
+from depth_motion.tasks.motion.objects.placement import Things, Transform
 
 TRANSLATION = np.pad(np.ones((3, 1), np.float32), ((0, 1), (3, 0)))  # Its place in a transform.
 _FOLLOWING = 0.1  # How much of the way to the network's scale each frame goes.
+_STEADY_FRAMES = 300  # Over which a shot's unit is measured in metres.
+_FEWEST_POINTS = 20
 
 
 class Tracked(NamedTuple):
@@ -25,76 +28,120 @@ class Tracked(NamedTuple):
 
     frame: Frame
     result: Example  # As `motion` gives it, in the frame's own unit.
-    world_from_camera: Float[np.ndarray, "4 4"]
+    world_from_camera: Transform
     scale: float = 1.0  # The length of that unit in the first frame's.
     after_cut: bool = False
 
 
-def track(
-    motion: Callable[[Rgb, Rgb | None], Example], frames: Iterable[Frame], in_metres: bool
-) -> Iterator[Tracked]:
-    """Across a cut the camera is taken to stand still, and relative depth starts a new scale.
+class Anchor(NamedTuple):
+    """What bundle adjustment says of a frame, in the unit of its shot."""
 
-    A result's intrinsics are for the "size" that it names. If it holds its pair's "measurements",
-    the neighbouring frames correct its depth and its travel.
+    step: Transform  # To the next frame.
+    places: Float[np.ndarray, "points 2"]  # Where it sees points, as shares of the network's input.
+    depths: Float[np.ndarray, " points"]
+
+
+class Pair(NamedTuple):
+    """A frame and the next, as the network and their flow show them."""
+
+    result: Example  # In the network's pixels and the frame's own unit.
+    size: Size  # Of the network's input, which its intrinsics are for.
+    measured: tuple[Measurement, Measurement] | None = None
+    is_moving: Map | None = None  # Like the measurements, on half the network's size.
+    things: Things | None = None
+    anchor: Anchor | None = None
+
+
+def chain(
+    pairs: Iterable[tuple[Frame, Pair, bool]], in_metres: bool
+) -> Iterator[tuple[Tracked, Pair]]:
+    """Each pair comes with whether its frame ends a shot. Across that cut the camera stands still.
+
+    Anchors give the path and the scale. Without them, each frame is fitted to the one before.
     """
-
-    def predict(pair: tuple[Frame, Rgb | None]) -> tuple[Frame, Example, bool]:
-        frame, following = pair
-        result = motion(frame.image, following)
-        if following is None:
-            result |= {"next_from_current": np.eye(4), "object_motion": 0 * result["object_motion"]}
-        return frame, result, following is None
-
     pose, unit, after_cut = np.eye(4), 1.0, False
-    expected, earlier = None, None
-    for frame, result, is_last in in_parallel(predict, _with_next(frames), FEW):
+    expected, earlier, gauge = None, None, _Gauge()
+    for frame, pair, is_last in pairs:
+        result, anchor = pair.result, pair.anchor
         # From here on, lengths are in the first frame's unit.
         scale = _scale(result["depth"], *expected) if expected else 1.0
-        if in_metres:  # The network's own scale wins in the long run.
+        if in_metres and not anchor:  # The network's own scale wins in the long run.
             earlier, scale = (
                 earlier and earlier.scaled(scale**-_FOLLOWING),
                 scale ** (1 - _FOLLOWING),
             )
-        depth, step = scale * result["depth"], np.array(result["next_from_current"], float)
-        u, _, vt = np.linalg.svd(step[:3, :3])
-        step[:3, :3] = u @ vt  # So that rounding does not add up to a matrix that evo refuses.
-        step[:3, 3] *= scale
-        is_measured = "measurements" in result
-        if is_measured:
-            depth, step, earlier = _fused(result, depth, step, earlier)
+        step = _rigid(np.eye(4) if is_last else result["next_from_current"], scale)
+        if anchor:
+            gauge, scale = gauge.updated(result["depth"], anchor, scale, in_metres)
+            anchor = Anchor(
+                _rigid(anchor.step, gauge.factor), anchor.places, gauge.factor * anchor.depths
+            )
+            step = anchor.step
+        else:
+            gauge = _Gauge(is_broken=True)
+        depth = scale * result["depth"]
+        if pair.measured:
+            depth, step, earlier = _fused(pair, depth, step, earlier, anchor)
         # A unit that jumped from frame to frame would flicker, and a fixed one would drift.
-        share = _FOLLOWING / 5 if is_measured and expected else 1
-        unit = 1.0 if in_metres else unit ** (1 - share) * scale**share
+        share = 0 if anchor else _FOLLOWING / 5 if pair.measured and expected else 1
+        unit = 1.0 if in_metres or after_cut else unit ** (1 - share) * scale**share
         lengths = {
             "depth": depth / unit,
-            "next_from_current": step / np.where(TRANSLATION, unit, 1),
-            "object_motion": result["object_motion"] * (scale / unit),
+            "next_from_current": _rigid(step, 1 / unit),
+            "object_motion": result["object_motion"] * (0 if is_last else scale / unit),
         }
-        yield Tracked(frame, result | lengths, pose, unit, after_cut)
+        yield Tracked(frame, result | lengths, pose, unit, after_cut), pair
 
         pose, after_cut = pose @ np.linalg.inv(step), is_last
-        if after_cut or (in_metres and not is_measured):
-            expected, earlier = None, None
+        if after_cut or (in_metres and not pair.measured):
+            expected, earlier, gauge = None, None, _Gauge()
         else:
-            expected = _carried(depth, _camera(result, depth.shape), step)
+            expected = _carried(depth, _camera(pair, depth.shape), step)
 
 
-def _camera(result: Any, size: tuple[int, ...]) -> Float[np.ndarray, "4"]:
-    return cameras.resize_intrinsics(result["intrinsics"], result["size"], size)
+class _Gauge(NamedTuple):
+    """The length of the anchors' unit, which lasts for as long as every frame has one."""
+
+    factor: float = 1.0
+    frames: int = 0
+    is_broken: bool = False  # By a frame with none, after which the unit may be another.
+
+    def updated(
+        self, depth: Map, anchor: Anchor, scale: float, in_metres: bool
+    ) -> tuple["_Gauge", float]:
+        """Also the network's scale in this frame. `scale` is what the frame before suggests."""
+        if len(anchor.depths) < _FEWEST_POINTS:
+            return self, scale
+        own = _scale(depth, (anchor.places[:, ::-1] * depth.shape).astype(int), anchor.depths)
+        factor = scale / own if self.is_broken else self.factor
+        if in_metres:  # Over a long drive the network's metres hold, and the adjustment drifts.
+            factor /= (factor * own) ** (1 / min(self.frames + 1, _STEADY_FRAMES))
+        return _Gauge(factor, self.frames + 1), factor * own
+
+
+def _rigid(step: Transform, scale: float) -> Transform:
+    """With its translation scaled, and no rounding to add up to a matrix that evo refuses."""
+    step = np.where(TRANSLATION, scale, 1) * np.array(step, float)
+    u, _, vt = np.linalg.svd(step[:3, :3])
+    step[:3, :3] = u @ vt
+    return step
+
+
+def _camera(pair: Pair, size: tuple[int, ...]) -> Float[np.ndarray, "4"]:
+    return cameras.resize_intrinsics(pair.result["intrinsics"], pair.size, size)
 
 
 def _fused(
-    result: Any, depth: Map, step: Float[np.ndarray, "4 4"], earlier: fusion.Memory | None
-) -> tuple[Map, Float[np.ndarray, "4 4"], fusion.Memory]:
-    measured, guess = result["measurements"], float(np.linalg.norm(step[:3, 3]))
-    is_static = (~result["object_motion"].any(-1)).astype(np.float32)
-    camera = _camera(result, measured[0].weight.shape)
-    depth, memory = fusion.fuse(depth, is_static, camera, earlier, measured, guess)
-    return depth, step * np.where(TRANSLATION, memory.travel / guess if guess else 1, 1), memory
+    pair: Pair, depth: Map, step: Transform, earlier: fusion.Memory | None, anchor: Anchor | None
+) -> tuple[Map, Transform, fusion.Memory]:
+    assert pair.measured and pair.is_moving is not None
+    camera, guess = _camera(pair, pair.is_moving.shape), float(np.linalg.norm(step[:3, 3]))
+    given = depth, 1 - pair.is_moving, camera, earlier, pair.measured, guess
+    depth, memory = fusion.fuse(*given, anchor and (anchor.places, anchor.depths))
+    return depth, _rigid(step, memory.travel / guess if guess else 1), memory
 
 
-def _with_next(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Rgb | None]]:
+def with_next(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Rgb | None]]:
     """Each frame, with the next picture of the same shot if there is one."""
     cuts, previous = CutDetector(), None
     for frame in frames:
@@ -107,36 +154,8 @@ def _with_next(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Rgb | None]]:
         yield previous, None
 
 
-class Cloud:
-    """The points of a whole clip. Frames are thinned as it grows, so memory is bounded."""
-
-    _FRAMES, _POINTS_A_FRAME = 100, 15_000
-
-    def __init__(self) -> None:
-        self.parts: list[tuple[Points, Colours]] = []
-        self._every = 1
-
-    def add(self, index: int, tracked: Tracked) -> None:
-        """Takes what stands still in a frame."""
-        if index % self._every:
-            return
-        result, pose = tracked.result, tracked.world_from_camera
-        travel = cv2.transform(np.abs(result["object_motion"]), np.ones((1, 3)))
-        depth = np.where(travel > 0.01 * result["depth"], 0, tracked.scale * result["depth"])
-        lens = result["intrinsics"]
-        points, colours = point_cloud(tracked.frame.image, depth, lens, self._POINTS_A_FRAME)
-        self.parts.append((points @ pose[:3, :3].T + pose[:3, 3], colours))
-        if len(self.parts) > self._FRAMES:
-            self.parts, self._every = self.parts[::2], 2 * self._every
-
-    def joined(self) -> tuple[Points, Colours]:
-        """All points, and their colours."""
-        points, colours = zip(*self.parts, strict=True)
-        return np.concatenate(points), np.concatenate(colours)
-
-
 def _carried(
-    depth: Map, intrinsics: Float[np.ndarray, "4"], next_from_current: Float[np.ndarray, "4 4"]
+    depth: Map, intrinsics: Float[np.ndarray, "4"], next_from_current: Transform
 ) -> tuple[Int[np.ndarray, "n 2"], Float[np.ndarray, " n"]]:
     """A few of a frame's points in the next frame: their pixels, and their depths."""
     points = back_project(depth, intrinsics, stride=max(depth.shape[1] // 64, 1)).reshape(-1, 3)

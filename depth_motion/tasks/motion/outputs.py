@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from depth_motion.errors import UserError
 from depth_motion.geometry.scene_flow import with_flows
 from depth_motion.io import flow, images, pictures, reconstruction
 from depth_motion.io.inputs import Item
@@ -12,51 +13,86 @@ from depth_motion.io.records import Facts
 from depth_motion.io.sinks import Sink
 from depth_motion.tasks.contract import Files, Options
 from depth_motion.tasks.depth import outputs as depth_outputs
-from depth_motion.tasks.motion import odometry
+from depth_motion.tasks.motion import clip_files
+from depth_motion.tasks.motion.clouds import Clouds
 from depth_motion.tasks.motion.odometry import Tracked
 from depth_motion.tasks.motion.predictor import MotionPredictor
+from depth_motion.tasks.motion.shots import Shot, sparse_path, without_picture
 
-FORMATS = depth_outputs.FORMATS | {
+_USUAL = depth_outputs.FORMATS | {
     "motion": Files(
         ["_motion"], ["_motion.npy", "_moving.png", "_flow.png", "_scene_flow.npy"], needs_clip=True
     ),
     "trajectory": Files(of_clip=["_trajectory_tum.txt", "_trajectory_kitti.txt"], needs_clip=True),
 }
+FORMATS = _USUAL | {
+    "colmap": Files(of_clip=["_colmap/"], needs_clip=True),
+    "scene": Files(of_clip=["_scene.html"], needs_clip=True),
+}
+SPARSE = {"trajectory", "colmap"}  # Bundle adjustment gives these with no network.
 _STEADY_FRAMES = 300  # Over which the colours' scale is averaged.
 
 
 def plan(predictor: MotionPredictor, item: Item, options: Options) -> Sequence[str]:
-    """By default a clip gets everything, if its camera is known or learned."""
-    can_track = item.is_clip and (item.camera or not predictor.takes_intrinsics)
-    return options.formats or (list(FORMATS) if can_track else [])
+    """By default a clip gets the usual formats, if its camera is known, learned or measured."""
+    if "colmap" in options.formats and not predictor.takes_flow:
+        raise UserError("The paper's recipe adjusts no bundle, so it cannot write colmap.")
+    has_camera = item.camera or predictor.takes_flow or not predictor.takes_intrinsics
+    return options.formats or (list(_USUAL) if item.is_clip and has_camera else [])
 
 
 def write(
     predictor: MotionPredictor, item: Item, sink: Sink, wanted: Collection[str], options: Options
 ) -> Facts:
-    """Writes the wanted formats in one pass, and returns what the JSON file should say."""
-    in_3d = bool({"motion", "trajectory", "points"} & set(wanted))
+    """Writes the wanted formats, and returns what the JSON file should say."""
+    in_3d = bool(set(wanted) & (FORMATS.keys() - {"depth", "depth16"}))
     if not (item.is_clip and (in_3d or predictor.takes_flow)):
         return depth_outputs.write(predictor, item, sink, wanted, options)
-    if in_3d:  # For depth alone, a guess at the camera will do.
+    if not predictor.takes_flow:
         predictor.checked(item.camera, item.media.size)
+    shots = predictor.adjusted(item.frames, item.pinhole, item.bars())
+    facts: Facts = {"shots": [shot.facts() for shot in shots]} if shots else {}
+    if "colmap" in wanted:
+        clip_files.write_colmap(sink, item, shots)
+    if set(wanted) & (FORMATS.keys() - SPARSE) or not predictor.needs_no_network(shots):
+        path, own = _write_frames(predictor, item, sink, wanted, shots)
+        facts |= own
+    else:
+        path = list(sparse_path(shots))
+        facts |= {
+            "intrinsics": max(shots, key=lambda shot: len(shot.frames)).facts().get("intrinsics")
+        }
+    return facts | (clip_files.write_trajectory(sink, path) if "trajectory" in wanted else {})
+
+
+def _write_frames(
+    predictor: MotionPredictor,
+    item: Item,
+    sink: Sink,
+    wanted: Collection[str],
+    shots: Sequence[Shot],
+) -> tuple[list[Tracked], Facts]:
+    """All that takes the network, in one pass. Returns the path, without pictures or results."""
     writer, video = depth_outputs.DepthWriter(predictor, item, sink, wanted), item.path.resolve()
-    cloud, motion, path, lenses = odometry.Cloud(), _MotionWriter(sink), [], []
-    tracked = predictor.track(writer.frames, writer.camera, str(video), writer.bars)
-    for index, (own, following) in enumerate(itertools.pairwise(itertools.chain(tracked, [None]))):
+    clouds, motion, path, lenses = Clouds(), _MotionWriter(sink), [], []
+    tracked = predictor.track(lambda: writer.frames, writer.camera, str(video), writer.bars, shots)
+    for own, following in itertools.pairwise(itertools.chain(tracked, [None])):
         assert own
         lenses.append(own.result["intrinsics"])
         seen = writer.add(own.frame, own.result["depth"], lenses[-1], own.after_cut)
-        if "points" in wanted:
-            cloud.add(index, own._replace(result=own.result | {"depth": seen}))
+        if "points" in wanted or "scene" in wanted:
+            clouds.add(own._replace(result=own.result | {"depth": seen}))
         if "motion" in wanted:
             motion.add(own, has_next=bool(following and not following.after_cut))
-        light = own.frame._replace(image=own.frame.image[:0].copy())  # So memory is bounded.
-        path.append(own._replace(frame=light, result={}))
-    if cloud.parts:
-        reconstruction.write_ply(sink.whole("_points.ply"), *cloud.joined())
-    facts = writer.facts | ({"intrinsics": np.median(lenses, 0).tolist()} if in_3d else {})
-    return facts | (_write_trajectory(sink, path) if "trajectory" in wanted else {})
+        path.append(own._replace(frame=without_picture(own.frame), result={}))
+    intrinsics = np.median(lenses, 0)
+    if "points" in wanted:
+        reconstruction.write_ply(sink.whole("_points.ply"), *clouds.static())
+    if "scene" in wanted:
+        clip_files.write_scene(sink, item, clouds, path, intrinsics, shots)
+    is_bent = any(shot.camera and not shot.camera.is_pinhole for shot in shots)
+    facts = writer.facts | {"intrinsics": intrinsics.tolist()}
+    return path, facts | ({"undistorted": True} if is_bent else {})
 
 
 class _MotionWriter:
@@ -84,16 +120,3 @@ class _MotionWriter:
             flow.write_flow(
                 mask.with_name(f"{frame.name}_flow.png"), unknown * result["optical_flow"]
             )
-
-
-def _write_trajectory(sink: Sink, path: list[Tracked]) -> Facts:
-    poses = np.array([own.world_from_camera for own in path])
-    reconstruction.write_tum(
-        sink.whole("_trajectory_tum.txt"), [own.frame.time for own in path], poses
-    )
-    reconstruction.write_kitti(sink.whole("_trajectory_kitti.txt"), poses)
-    sink.times |= {own.frame.name: own.frame.time for own in path}
-    return {
-        "cuts": [index for index, own in enumerate(path) if own.after_cut],
-        "trajectory_units_per_depth_unit": [own.scale for own in path],
-    }

@@ -60,7 +60,7 @@ def _predict(predictor: MotionPredictor, batch: list[Sample]) -> list[Example]:
     def example(frame: Frame, following: Frame) -> Example:
         own = {"image": frame["image"], "next_image": following["image"]}
         own["intrinsics"] = _camera(predictor, frame)
-        return own | (predictor.measured(own)[0]._asdict() if predictor.takes_flow else {})
+        return own | (predictor.measured(own)._asdict() if predictor.takes_flow else {})
 
     examples = [example(frame, following or frame) for _, frame, following in batch]
     results = predictor.run(examples, predictor.config.eval.batch_size)

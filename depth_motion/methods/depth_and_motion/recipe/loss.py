@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Scalar
 from ml_collections import ConfigDict
 
-from depth_motion.geometry.ground import Ground, fit_ground
+from depth_motion.geometry.ground import Ground, fit_ground, road_pitch
 from depth_motion.methods.contract import Batch, Loss
 from depth_motion.methods.depth_and_motion import common
 from depth_motion.methods.depth_and_motion.common import opposite
@@ -31,7 +31,9 @@ def batch_loss(networks: Networks, batch: Batch, progress: Scalar) -> Loss:
     settings = config.loss
     clip = forward(networks, batch)
     ground = fit_ground(
-        clip.inverse_depth(4), clip.camera(4), measured.pitch(clip, settings.camera_pitch)
+        clip.inverse_depth(4),
+        clip.camera(4),
+        road_pitch(clip.measured.direction[0], settings.camera_pitch),
     )
     if not settings.driving:
         ground = ground._replace(inverse_depth=jnp.zeros_like(ground.inverse_depth))

@@ -17,12 +17,6 @@ from depth_motion.ops.resize import resize
 Maps = Float[Array, "n h w"]
 
 
-def pitch(clip: Clip, usual: float) -> Float[Array, "n 1 1"]:
-    """A vehicle travels along the road, so its direction shows how far the camera looks down."""
-    _, down, ahead = jnp.unstack(clip.measured.direction[0], axis=-1)
-    return jnp.where(jnp.abs(ahead) > 0.95, -down * jnp.sign(ahead), usual)[:, None, None]
-
-
 def measured_terms(
     clip: Clip,
     sky: Array,
