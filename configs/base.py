@@ -83,6 +83,7 @@ def _from_video() -> ConfigDict:
     data = config.data
     data.needs_parallax = True
     data.truth_root = ""  # KITTI's annotated depth, if it is not under the root.
+    data.held_out = ""  # KITTI's drives not to train on; "odometry" is that benchmark's test.
     data.masks_root = ""  # Masks in the images' tree, for the paper's ablation.
     data.poses = ""  # Of one clip, if they are known: a file with a line a frame, as KITTI's.
     data.scenes = 0  # Rendered streets to train on.

@@ -47,6 +47,7 @@ _ADDED_SINCE_FORMAT_1 = {
 }  # fmt: skip
 _ADDED_FOR_VIDEO = {
     "data.poses": "",
+    "data.held_out": "",
     "data.min_shift": 0.0,
     "data.follow_aspect": False,
     "eval.sequences": "",

@@ -17,6 +17,7 @@ from depth_motion.data.readers import (
     depth_pairs,
     footage,
     kitti,
+    kitti_odometry,
     nyu,
     stereo_sets,
     stereo_video,
@@ -30,6 +31,7 @@ from depth_motion.settings import DATA_FOLDERS
 
 SOURCES = {
     "kitti_raw": kitti.SOURCE,
+    "kitti_odometry": kitti_odometry.SOURCE,
     "cityscapes": cityscapes.SOURCE,
     "triplets": triplets.SOURCE,
     "footage": footage.SOURCE,

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,11 @@ class Frames:
     videos: list[str]
     folder: str
     content: str = ""  # A digest of what its source's files hold.
+    # Adds what is not stored to a frame of that shot, when the frames are read in order.
+    annotate: Callable[[str, Frame], Frame] = lambda shot, frame: frame
+    order: Sequence[
+        str
+    ] = ()  # The frames' names in a published list, whether they are here or not.
 
     @classmethod
     def of(cls, frames: list[Frame]) -> "Frames":
@@ -42,9 +47,14 @@ class Frames:
     def by_shot(self) -> Iterator[tuple[str, Frame]]:
         """Every frame in order, with the name of its shot."""
         for segment in self.segments:
-            yield from (
-                (segment.shot, self[segment.start + offset]) for offset in range(segment.length)
-            )
+            yield from ((segment.shot, frame) for frame in self.of_segment(segment))
+
+    def of_segment(self, segment: Segment) -> Iterator[Frame]:
+        """Its frames, each with its "number" and a "name"."""
+        for offset in range(segment.length):
+            number = segment.first_number + offset
+            known = {"number": number, "name": f"{segment.shot}/{number}"}
+            yield self.annotate(segment.shot, self[segment.start + offset] | known)
 
     def spread(self, count: int) -> list[Frame]:
         """Up to `count` frames, evenly spaced."""

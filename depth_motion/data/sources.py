@@ -68,6 +68,7 @@ class Shot:
     video: str = ""  # Shots with the same value share intrinsics. By default, the name.
     stereo_partner: str = ""  # The name of the other camera's shot.
     scene: str = ""  # Shots with the same value are never in two splits. By default, the name.
+    pictures: Mapping[int, Path] = dataclasses.field(default_factory=dict)  # By frame number.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +89,9 @@ class Source:
     settlers: Mapping[str, Callable[[Request, Path], Any]] = dataclasses.field(default_factory=dict)
     # Goes up when the same files are read differently, so that they are prepared again.
     revision: Callable[[Request], object] = lambda request: 0
+    # The frames of a published list in its order, each as its shot's name and its file's stem.
+    order: Callable[[Request, Path], Sequence[str]] = lambda request, downloads: ()
+    kept_rows: float = 1.0  # The share of each file's rows, from the top, that a frame holds.
 
     def settled(self, request: Request, downloads: Path, keys: Iterable[str]) -> Request:
         """With the files at hand deciding those options."""

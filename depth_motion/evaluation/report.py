@@ -1,11 +1,13 @@
 """An evaluation's averages, table and picture."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import UInt8
 
+from depth_motion import progress
 from depth_motion.data.transforms import resize_image
 from depth_motion.io import pictures
 from depth_motion.io.images import Rgb
@@ -24,10 +26,9 @@ def average(images: Sequence[Weighted], pooled: bool = False) -> Scores:
     values: dict[str, dict[str, list[tuple[float, float]]]] = {}
     for scores, pixels in images:
         for row, metrics in scores.items():
-            of_row = pixels[row] if isinstance(pixels, Mapping) else pixels
             for metric, value in metrics.items():
-                weight = of_row[metric] if isinstance(of_row, Mapping) else of_row
-                values.setdefault(row, {}).setdefault(metric, []).append((value, weight))
+                own = value, weight(pixels, row, metric)
+                values.setdefault(row, {}).setdefault(metric, []).append(own)
 
     def mean(metric: str, pairs: list[tuple[float, float]]) -> float:
         numbers, pixels = np.transpose(pairs)
@@ -38,6 +39,17 @@ def average(images: Sequence[Weighted], pooled: bool = False) -> Scores:
         row: {m: mean(m, v) for m, v in metrics.items() if not pooled or any(w for _, w in v)}
         for row, metrics in values.items()
     }
+
+
+def weight(pixels: Weights, row: str, metric: str) -> float:
+    """What stands behind one of an image's scores."""
+    of_row = pixels[row] if isinstance(pixels, Mapping) else pixels
+    return of_row[metric] if isinstance(of_row, Mapping) else of_row
+
+
+def no_formula(value: Any) -> Any:
+    """For a CSV file's cell. A spreadsheet would run text that starts like this."""
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
 
 
 def lead[T](scores: Mapping[str, T]) -> T:
@@ -51,30 +63,44 @@ def comparable(scores: Scores) -> Scores:
 
 
 def table(result: dict[str, Any]) -> str:
-    """The protocol, the comparable rows, and the other scores."""
-    protocol, rows = result["protocol"], comparable(result["scores"])
-    others = [row for name, row in result["scores"].items() if name not in rows]
+    """The protocol, the rows that have only the leading row's metrics, and the other scores."""
+    counts, leading = result.get("images_of_row", {}), next(iter(result["scores"]))
+    rows, others = {}, []
+    for name, row in result["scores"].items():
+        if row and row.keys() <= lead(result["scores"]).keys():
+            is_rare = counts.get(name, result["images"]) < result["images"]
+            rows[f"{name} ({counts[name]})" if is_rare else name] = row
+        else:
+            others.append(row)
     if 1 < len(result["by_shot"]) <= _MAX_SHOTS_LISTED:
-        leading = next(iter(rows))
         rows |= {shot: scores[leading] for shot, scores in result["by_shot"].items()}
     width = max(map(len, [*rows, *(name for row in others for name in row)]))
     columns = {metric: max(10, len(metric) + 2) for metric in lead(rows)}
+    lines = [*_heading(result), " " * width + "".join(m.rjust(n) for m, n in columns.items())]
+    for name, row in rows.items():
+        cells = ((_cell(m, row[m]) if m in row else "-").rjust(n) for m, n in columns.items())
+        lines.append(name.ljust(width) + "".join(cells))
+    lines += [f"{m:<{width}}{_cell(m, value):>10}" for row in others for m, value in row.items()]
+    return "\n".join(lines)
+
+
+def _cell(metric: str, value: float) -> str:
+    return f"{value:.{4 if metric.startswith('ate_') else 3}f}"  # Those are a few millimetres.
+
+
+def _heading(result: dict[str, Any]) -> list[str]:
+    protocol, seen = result["protocol"], result.get("trained_on")
     cap = f"{protocol['cap']:g} m" if protocol["cap"] else "none"
-    lines = [
+    scored = result["predictions"]["path"] if "predictions" in result else f"step {result['step']}"
+    return [
         f"{protocol['name']}, {protocol['split']} split, "
         + (f"sequences {protocol['sequences']}, " if "sequences" in protocol else "")
-        + f"step {result['step']}: "
-        f"{result['images']} of {result['images_in_split']} images",
+        + f"{scored}: {result['images']} of {result['images_in_split']} images",
         f"truth: {protocol['truth']}; crop: {protocol['crop']}; cap: {cap}; "
         f"scaling: {protocol['scaling']}; average: over {protocol['average']}"
         + (f"; resolution: {protocol['resolution']}" if "resolution" in protocol else ""),
-        " " * width + "".join(metric.rjust(span) for metric, span in columns.items()),
+        *([f"NOT UNSEEN: this model trained on {progress.some(seen, 4)}"] if seen else []),
     ]
-    for name, row in rows.items():
-        cells = ((f"{row[m]:.3f}" if m in row else "-").rjust(span) for m, span in columns.items())
-        lines.append(name.ljust(width) + "".join(cells))
-    lines += [f"{name:<{width}}{value:10.3f}" for row in others for name, value in row.items()]
-    return "\n".join(lines)
 
 
 def tiles(rows: Sequence[Pictures]) -> UInt8[np.ndarray, "rows columns h w 3"]:

@@ -19,6 +19,11 @@ def write_16_bits(path: Path, depth: Depth, steps_per_unit: int) -> None:
     images.write_image(path, np.where(steps < 65535, steps, 0).astype(np.uint16))
 
 
+def write_dense(path: Path, values: Depth) -> None:
+    """Depth or disparity for KITTI's servers. Zero would be a hole, so both ends are clipped."""
+    write_16_bits(path, values.clip(1 / KITTI_STEPS, 65534 / KITTI_STEPS), KITTI_STEPS)
+
+
 def read_any(path: Path) -> Depth:
     """A picture's or a .npy file's own numbers. A sensor's 65535, NaN and infinity become 0."""
     readers = {".npy": arrays.read_npy, ".pfm": disparity_files.read_pfm}

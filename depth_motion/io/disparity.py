@@ -25,6 +25,14 @@ def read_pfm(path: Path) -> Disparity:
     return np.where(np.isfinite(values), np.abs(values), np.nan)
 
 
+def write_pfm(path: Path, disparity: Disparity) -> None:
+    """Little-endian, from the bottom row up, with infinity where it is unknown."""
+    values = np.where(np.isfinite(disparity), disparity, np.inf)[::-1].astype("<f4")
+    header = f"Pf\n{values.shape[1]} {values.shape[0]}\n-1.0\n"
+    with files.replacing(path) as partial:
+        partial.write_bytes(header.encode() + values.tobytes())
+
+
 def read_16_bits(path: Path, divisor: float, offset: int = 0) -> Disparity:
     """A PNG of `divisor` times the disparity, plus `offset`. Zero is unknown."""
     values = images.read_16_bits(path)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from depth_motion.data.pipeline import Example
 from depth_motion.data.prepared import Frames
+from depth_motion.io.images import Map
 from depth_motion.io.inputs import Item
 from depth_motion.io.records import Facts
 from depth_motion.io.sinks import Sink
 from depth_motion.tasks.predictor import Predictor
 from depth_motion.tasks.protocol import Pictures, Protocol, Scored
+from depth_motion.tasks.saved import Saved
 from depth_motion.viewing import Viewing
 
 
@@ -49,6 +51,15 @@ class Program(NamedTuple):
     arrays: Mapping[str, tuple[int, ...]] = {}
 
 
+class Server[P: Predictor](NamedTuple):
+    """A benchmark that keeps its truth to itself."""
+
+    # From a model, the test set's root, an empty folder and the method's name. Yields once for
+    # each input that it has written.
+    write: Callable[[P, Path, Path, str], Iterator[object]]
+    sizes: Sequence[int]  # The numbers of inputs with which it takes a submission.
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task[P: Predictor]:
     """How a kind of prediction is prepared, scored, written and exported."""
@@ -65,6 +76,10 @@ class Task[P: Predictor]:
     for_validation: Callable[[P], Predictor] = lambda predictor: predictor
     # Further pictures, by name, from those of the first scored image.
     panels: Callable[[P, Pictures], Pictures] = lambda predictor, row: {}
+    # The forms in which predictions are saved. Each converts to itself, and also back.
+    forms: Mapping[str, Callable[[Map], Map]] = dataclasses.field(default_factory=dict)
+    score_saved: Callable[[Saved, Frames, Protocol], Iterator[Scored]] | None = None
+    servers: Mapping[str, Server[P]] = dataclasses.field(default_factory=dict)
 
     formats: Mapping[str, Files]  # The first is the default, and names the JSON file.
     # Refuses what cannot be done, or else gives the formats for an input. Empty is the default.

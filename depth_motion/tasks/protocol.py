@@ -1,14 +1,15 @@
 """A protocol of evaluation, and what scoring one image under it gives."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
-from depth_motion.io.images import Rgb
+from depth_motion.io.images import Map, Rgb
 from depth_motion.ops.resize import Size
 
 Scores = dict[str, dict[str, float]]  # By row of the table, then by metric. The first row leads.
@@ -40,6 +41,7 @@ class Protocol:
     otherwise: str = ""  # The protocol for files that hold only another kind of truth.
     # From a predictor, for a protocol that reads its own files, with no preparation.
     score: "Callable[[Any], Scoring] | None" = None
+    score_saved: "Callable[[Any], Scoring] | None" = None  # The same, from a `Saved`.
     facts: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Stated with its scores.
 
     def window(self, size: Size) -> tuple[slice, slice]:
@@ -68,6 +70,10 @@ class Scored(NamedTuple):
     scores: Scores
     draw: Callable[[], Pictures]
     pixels: Weights = 1
+    name: str = ""  # By default, the shot's.
+    figures: Callable[[], Pictures] | None = None  # At full size, with keys. By default, `draw`'s.
+    prediction: Map | None = None  # What was scored, for a task whose predictions can be saved.
+    files: Mapping[str, Callable[[Path], None]] = {}  # Writers of what is kept with the scores.
 
 
 class Scoring(NamedTuple):
@@ -75,3 +81,5 @@ class Scoring(NamedTuple):
 
     images: Iterator[Scored]
     facts: Mapping[str, Any]
+    size: int = 0  # Of the whole split in images, if the protocol's `test_size` does not say.
+    order: Sequence[str] = ()  # Of their names in a published list.

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from depth_motion.evaluation.report import no_formula
+
 Spread = dict[str, dict[str, float]]  # By metric, the "mean" and the "deviation" over seeds.
 
 _LATEX = {
@@ -47,7 +49,7 @@ def as_csv(rows: Sequence[Row], seeds: int) -> str:
     for name, scores, scoring in rows:
         known = ((m in scores and (part == "mean" or seeds > 1), m, part) for m, part in columns)
         numbers = (scores[m][part] if is_known else "" for is_known, m, part in known)
-        writer.writerow([*map(_no_formula, [name, *map(scoring.get, facts)]), seeds, *numbers])
+        writer.writerow([*map(no_formula, [name, *map(scoring.get, facts)]), seeds, *numbers])
     return text.getvalue()
 
 
@@ -88,11 +90,6 @@ def _metrics(rows: Sequence[Row]) -> list[str]:
 
 def _cell(scores: Spread, metric: str, form: str) -> str:
     return form.format(**scores[metric]) if metric in scores else "-"
-
-
-def _no_formula(value: Any) -> Any:
-    """A spreadsheet would run text that starts like this."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
 
 
 def _escaped(text: str) -> str:

@@ -26,6 +26,7 @@ ONCOMING, PARKED, ROAD, WALL, FAR = (
     [61, 9, 0],
 )
 STEPS = {(11, -2): -0.5, (21, 4): 0.0}  # The boxes' places, and their speeds along the road.
+KINDS = {-0.5: "Van", 0.0: "Car"}
 
 
 def write_raw(root, drive=13):
@@ -39,7 +40,8 @@ def write_raw(root, drive=13):
             "<rx>0</rx><ry>0</ry><rz>0</rz></item>"
             for n in range(4)
         )
-        items += "<item><h>1</h><w>1</w><l>4</l><first_frame>0</first_frame>"
+        items += f"<item><objectType>{KINDS[speed]}</objectType>"
+        items += "<h>1</h><w>1</w><l>4</l><first_frame>0</first_frame>"
         items += f"<poses>{poses}</poses></item>"
     save(folder / "tracklet_labels.xml", f"<boost><tracklets>{items}</tracklets></boost>")
     return folder
@@ -49,7 +51,8 @@ def write_tracking(root):
     """The same drive in the tracking benchmark's layout, saved on Windows."""
     raw, folder = write_raw(root / "raw"), root / "tracking/training"
     labels = ["0 -1 DontCare" + " -1" * 14] + [
-        f"{n} {track} Car 0 0 0 0 0 0 0 1 1 4 {-y} 1.5 {x + 0.9 + n * (speed - TRAVEL)} -1.5708"
+        f"{n} {track} {KINDS[speed]} 0 0 0 0 0 0 0 1 1 4 {-y} 1.5 "
+        f"{x + 0.9 + n * (speed - TRAVEL)} -1.5708"
         for n, (track, ((x, y), speed)) in itertools.product(range(4), enumerate(STEPS.items()))
     ]
     save(folder / "label_02/0003.txt", "\ufeff" + "\r\n".join(labels) + "\r\n\r\n")
@@ -77,6 +80,7 @@ def score(protocol, root, depth, field, step=None, **changes):
     changes = {key.replace("__", "."): value for key, value in changes.items()}
     config = configure("kitti", {"eval.protocol": protocol, "data.root": root} | changes)
     about = {"task": "motion", "step": 0, "units": "relative", "takes_intrinsics": True}
+    about["videos"] = ()
     result, rows = evaluator.score_split(
         types.SimpleNamespace(config=config, motion=motion, **about)
     )
@@ -100,8 +104,19 @@ def test_boxes_give_the_same_scores_from_each_source(tmp_path, source):
     assert result["images"] == 1
     assert result["scores"]["object_motion"] == pytest.approx(
         {"iou": 1 / 2, "recall": 1, "velocity_error": 0.2, "abs_rel_moving": 0.2}
-        | {"false_on_things": 1, "false_on_static": 1 / 3},
+        | {"false_on_things": 1, "false_on_static": 1 / 3, "abs_rel": 0.3 / 4},
         abs=1e-3,
+    )
+    errors = {name: row["abs_rel"] for name, row in result["scores"].items()}
+    assert errors == pytest.approx(
+        {"object_motion": 0.3 / 4, "static_pixels": 0.1 / 3, "moving_pixels": 0.2}
+        | {"class_Car": 0.1, "class_Van": 0.2},
+        abs=1e-3,
+    )
+    assert (
+        result["scores"]["class_Van"]["iou"]
+        == result["scores"]["class_Car"]["false_on_things"]
+        == 1
     )
 
 

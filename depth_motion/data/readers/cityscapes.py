@@ -75,7 +75,7 @@ def _shot(
         watched += [sources.mask_path(request, path) for path in paths.values()]
     own, other = (f"{name}/right", name) if is_right else (name, f"{name}/right")
     readers = [functools.partial(read, number) for number in paths]
-    return Shot(own, watched, readers, video=name.split("_")[0], stereo_partner=other, scene=name)
+    return Shot(own, watched, readers, name.split("_")[0], other, scene=name, pictures=paths)
 
 
 def _by_recording(folder: Path, suffixes: tuple[str, ...]) -> dict[str, dict[int, Path]]:
@@ -97,6 +97,7 @@ SOURCE = Source(
         "leftImg8bit_sequence/train/aachen/aachen_000000_000000_leftImg8bit.png."
     ),
     truths=("disparity",),
+    kept_rows=_KEPT_ROWS,
     camera=Lens((768, 2048), 2262.5),
     splits=lambda request: ("train", "val", "test"),
 )

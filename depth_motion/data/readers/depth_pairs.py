@@ -43,7 +43,8 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
             for number, pair in enumerate(own)
         ]
         watched = [path for image, depth in own for path in (image, depth, *_validity(depth))]
-        yield Shot(str(folder.relative_to(request.root.parent)), watched, readers, "pairs")
+        name, pictures = str(folder.relative_to(request.root.parent)), (image for image, _ in own)
+        yield Shot(name, watched, readers, "pairs", pictures=dict(enumerate(pictures)))
 
 
 def find_pairs(root: Path, truth_root: Path | None = None) -> list[tuple[Path, Path]]:

@@ -21,7 +21,9 @@ _STANDSTILL = 0.05  # Metres a frame.
 
 def shots(request: Request, downloads: Path) -> Iterator[Shot]:
     """Both colour cameras for training and validation; the left one for other scoring."""
-    drives = [d for d in find_drives(request.root) if kitti_splits.includes(request, d.name)]
+    found = find_drives(request.root)
+    held_out = kitti_splits.held_out(request, [drive.name for drive in found])
+    drives = [d for d in found if kitti_splits.includes(request, d.name) and d.name not in held_out]
     is_pairs = "right" in request.fields
     # Right views are scored on every frame of the test drives.
     needs_list = drives and not (is_pairs and request.split == "test")
@@ -51,7 +53,8 @@ def _pair_shots(drives: list[Path], listed: Listed | None) -> Iterator[Shot]:
         left, right = _listed_images(drive, LEFT, listed), _images(drive, RIGHT)
         if pairs := [(n, left[n], right[n]) for n in left if n in right]:
             watched = [path for _, *paths in pairs for path in paths]
-            yield Shot(drive.name, watched, [functools.partial(read, *pair) for pair in pairs])
+            readers = [functools.partial(read, *pair) for pair in pairs]
+            yield Shot(drive.name, watched, readers, pictures=left)
 
 
 def _labelled_shot(request: Request, drive: Path, camera: str, listed: Listed | None) -> Shot:
@@ -146,10 +149,11 @@ def _video_readers(
             known["is_target"] = number in targets
         elif known.get("travel", _STANDSTILL) < _STANDSTILL:
             continue
-        yield functools.partial(_read_training_frame, request, path, number, known)
+        yield functools.partial(read_training_frame, request, path, number, known)
 
 
-def _read_training_frame(request: Request, path: Path, number: int, known: Frame) -> Frame:
+def read_training_frame(request: Request, path: Path, number: int, known: Frame) -> Frame:
+    """The picture, with what is `known` of it and any mask."""
     frame = _read_frame(path, number, known)
     if "mask" in request.fields:
         frame["mask"] = sources.read_mask(sources.mask_path(request, path))
@@ -168,10 +172,20 @@ def _scoring_shot(request: Request, drive: Path, camera: str, listed: Listed | N
 
     numbers = sources.with_snippets(request, truths, paths)
     watched = [*(paths[n] for n in numbers), *truths.values(), *_small_files(drive)]
-    name = drive.name if camera == LEFT else f"{drive.name}/{camera}"
-    return Shot(
-        name, watched, [functools.partial(read, number) for number in numbers], scene=drive.name
-    )
+    readers = [functools.partial(read, number) for number in numbers]
+    name = _scoring_name(drive.name, camera)
+    return Shot(name, watched, readers, scene=drive.name, pictures={n: paths[n] for n in numbers})
+
+
+def _scoring_name(drive: str, camera: str) -> str:
+    return drive if camera == LEFT else f"{drive}/{camera}"
+
+
+def _order(request: Request, downloads: Path) -> list[str]:
+    if "right" in request.fields or not kitti_splits.has_list(request):
+        return []
+    entries = kitti_splits.read_entries(kitti_splits.list_path(request, downloads))
+    return [f"{_scoring_name(drive, camera)}/{number:010d}" for drive, camera, number in entries]
 
 
 def _pose(drive: Path, camera: str, number: int) -> Frame:
@@ -232,9 +246,10 @@ SOURCE = Source(
         "The drives of the Eigen test split are never trained on."
     ),
     truths=("lidar", "annotated", "right_view"),
-    options={"truth": "lidar", "kitti_split": "all"},
+    options={"truth": "lidar", "kitti_split": "all", "held_out": ""},
     splits=kitti_splits.available,
     settlers={"kitti_split": _settle_split},
     revision=_revision,
+    order=_order,
     camera=Lens((375, 1242), 721.5),
 )

@@ -8,14 +8,16 @@ from xml.etree import ElementTree
 
 import cv2
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
 
 from depth_motion.data.readers.kitti_rig import Transform, rigid_transform
 from depth_motion.errors import UserError
 from depth_motion.io import calibration, files
 
 Points = Float[np.ndarray, "points 3"]
+Classes = Shaped[np.ndarray, " points"]  # Names such as "Car". Empty is outside every box.
 
+_SLOWEST = 0.1  # Metres a frame, over which a point moves.
 _MARGIN = 0.1  # Metres by which a box is widened.
 _GROUND = 0.15  # The lowest metres of a box, which hold the road.
 _REACH = 3  # Frames before and after, over which a velocity is taken.
@@ -28,6 +30,7 @@ class Box(NamedTuple):
 
     camera_from_box: Transform
     size: Float[np.ndarray, "3"]  # Length, width and height.
+    kind: str
 
     def holds(self, points: Points) -> Bool[np.ndarray, " points"]:
         """Of points in the camera's axes."""
@@ -52,7 +55,8 @@ def read_tracklets(path: Path, camera_from_lidar: Transform) -> list[Track]:
             _placed(numbers(own, "rx", "ry", "rz"), numbers(own, "tx", "ty", "tz"))
             for own in item.iterfind("poses/item")
         )
-        return {n: Box(camera_from_lidar @ pose, size) for n, pose in enumerate(poses, first)}
+        kind = (item.findtext("objectType") or "").strip() or "Misc"
+        return {n: Box(camera_from_lidar @ pose, size, kind) for n, pose in enumerate(poses, first)}
 
     text = files.read_text(path)
     with files.reading(path, ElementTree.ParseError):
@@ -72,7 +76,7 @@ def read_labels(path: Path, camera_from_rectified: Transform) -> list[Track]:
                 height, width, length, *place, heading = calibration.finite(words[10:_LABEL_WORDS])
                 pose = _placed(np.array([0, heading, 0]), np.array(place)) @ _LABEL_FROM_UPRIGHT
                 size = np.array([length, width, height])
-                tracks[words[1]][int(words[0])] = Box(camera_from_rectified @ pose, size)
+                tracks[words[1]][int(words[0])] = Box(camera_from_rectified @ pose, size, words[2])
     return list(tracks.values())
 
 
@@ -81,17 +85,28 @@ def point_velocities(
     tracks: Iterable[Track],
     number: int,
     world_from_camera: Callable[[int], Transform],
-) -> tuple[Points, Bool[np.ndarray, " points"]]:
-    """Each point's own motion in a frame, in the next camera's axes, and whether it is in a box."""
-    velocities, in_box = np.zeros_like(points), np.zeros(len(points), bool)
+) -> tuple[Points, Classes]:
+    """Each point's own motion in a frame, in the world's axes, and the class of its box."""
+    velocities, classes = np.zeros_like(points), np.full(len(points), "", np.dtypes.StringDType())
     for track in (own for own in tracks if number in own):
         near = [n for n in track if abs(n - number) <= _REACH]
         first, last = min(near), max(near)
         start, end = (world_from_camera(n) @ track[n].camera_from_box[:, 3] for n in (first, last))
         inside, in_world = track[number].holds(points), (end - start)[:3] / max(last - first, 1)
-        velocities[inside] = in_world @ world_from_camera(number + 1)[:3, :3]
-        in_box |= inside
-    return velocities, in_box
+        velocities[inside], classes[inside] = in_world, track[number].kind
+    return velocities, classes
+
+
+def moves(velocity: Points) -> Bool[np.ndarray, " points"]:
+    """Truth and prediction are held to the same speed."""
+    return np.linalg.norm(velocity, axis=-1) > _SLOWEST
+
+
+def parts(velocity: Points, classes: Classes) -> dict[str, Bool[np.ndarray, " points"]]:
+    """The static points, the moving ones and those of each class, by the name of their row."""
+    moving, names = moves(velocity), sorted(set(classes.tolist()) - {""})
+    by_class = {f"class_{name}": classes == name for name in names}
+    return {"static_pixels": ~moving, "moving_pixels": moving} | by_class
 
 
 def _placed(turn: Float[np.ndarray, "3"], place: Float[np.ndarray, "3"]) -> Transform:

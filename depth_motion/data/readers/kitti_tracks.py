@@ -29,7 +29,7 @@ _HELP = (
 
 @dataclasses.dataclass(frozen=True)
 class Recording:
-    """Of the left colour camera. Frames are by number."""
+    """Of one colour camera. Frames are by number."""
 
     name: str
     pictures: dict[int, Path]
@@ -48,14 +48,31 @@ class Recording:
                 yield Pair(self.name, views, truth, self.intrinsics, f"{self.name}/{LEFT}")
 
     def truth(self, number: int) -> dict[str, np.ndarray]:
-        """The scan's "points" before the camera, their "velocity", and which are "in_box"."""
+        """The scan's "points" before the camera, their "velocity" in the next one's axes, the
+        "classes" of their boxes, and which are "in_box"."""
         rotation, shift = self.camera_from_lidar[:3, :3], self.camera_from_lidar[:3, 3]
         points = depth_files.read_scan(self.scans[number]) @ rotation.T + shift
         points = points[points[:, 2] > 0]
-        velocity, in_box = kitti_boxes.point_velocities(
+        velocity, classes = kitti_boxes.point_velocities(
             points, self.tracks, number, self.world_from_camera
         )
-        return {"points": points, "velocity": velocity, "in_box": in_box}
+        if classes.any():
+            velocity = velocity @ self.world_from_camera(number + 1)[:3, :3]
+        return {"points": points, "velocity": velocity, "classes": classes, "in_box": classes != ""}
+
+    def parts(self, number: int, depth: depth_files.Depth, as_eigen: bool) -> dict[str, np.ndarray]:
+        """Masks of a map of true depth. `as_eigen` undoes the quirks of `read_lidar_depth`."""
+        rows, columns = np.nonzero(depth > 0)
+        pixels = np.column_stack([columns, rows]) + as_eigen
+        rays = np.column_stack([(pixels - self.intrinsics[2:]) / self.intrinsics[:2], rows * 0 + 1])
+        forward = np.linalg.inv(self.camera_from_lidar)[0] if as_eigen else np.eye(4)[2]
+        points = rays * ((depth[rows, columns] - forward[3]) / (rays @ forward[:3]))[:, None]
+        found = kitti_boxes.point_velocities(points, self.tracks, number, self.world_from_camera)
+        masks = {}
+        for name, part in kitti_boxes.parts(*found).items():
+            masks[name] = np.zeros(depth.shape, bool)
+            masks[name][rows, columns] = part
+        return masks
 
 
 def pairs(selection: Selection) -> Pairs:
@@ -64,7 +81,7 @@ def pairs(selection: Selection) -> Pairs:
     by_split = drives and drives != [selection.root] and not selection.names
     if drives:  # One that is named, or is the root, is scored whichever split it is in.
         drives = _in_split(drives, selection.split) if by_split else _named(drives, selection)
-        dataset, found = "kitti_raw", [_drive(own, selection.truth_root) for own in drives]
+        dataset, found = "kitti_raw", [read_drive(own, selection.truth_root) for own in drives]
         splits = {"test" if own.name in TEST_DRIVES else "train" for own in found if own}
         split = splits.pop() if len(splits) == 1 else "all"
     else:
@@ -94,21 +111,21 @@ def _tracking_folder(root: Path | None) -> Path | None:
     return next((own for own in places if (own / "label_02").is_dir()), None)
 
 
-def _drive(drive: Path, truth_root: Path | None) -> Recording | None:
+def read_drive(drive: Path, truth_root: Path | None, camera: str = LEFT) -> Recording | None:
     """Tracking labels under the `truth_root` come before the drive's own tracklets."""
     folder, tracklets = _tracking_folder(truth_root), drive / "tracklet_labels.xml"
     labels = folder and folder / f"label_02/{_SEQUENCES.get(drive.name)}.txt"
-    rig = kitti_rig.read_rig(drive.parent, LEFT)
+    rig = kitti_rig.read_rig(drive.parent, camera)
     if labels and labels.exists():
         tracks = kitti_boxes.read_labels(labels, _shift(rig.camera_from_reference[:3, 3]))
     elif tracklets.exists():
         tracks = kitti_boxes.read_tracklets(tracklets, rig.camera_from_lidar)
     else:
-        progress.notice(f"{drive.name} has no tracked boxes, and is not scored.")
+        progress.notice(f"{drive.name} has no tracked boxes, and is left out of their scores.")
         return None
     return Recording(
         drive.name,
-        kitti.numbered(drive / LEFT / "data", images.suffixes()),
+        kitti.numbered(drive / camera / "data", images.suffixes()),
         kitti.numbered(drive / "velodyne_points/data", (".bin",)),
         rig.intrinsics,
         rig.camera_from_lidar,

@@ -49,7 +49,9 @@ def shots(request: Request, downloads: Path) -> Iterator[Shot]:
             scenes[folders[-1]].append((paths, read))
     for scene, own in scenes.items():
         readers = [functools.partial(read, n, *paths) for n, (paths, read) in enumerate(own)]
-        yield Shot(scene, [path for paths, _ in own for path in paths], readers, "nyu")
+        watched = [path for paths, _ in own for path in paths]
+        pictures = {n: paths[0] for n, (paths, _) in enumerate(own)}
+        yield Shot(scene, watched, readers, "nyu", pictures=pictures)
     labelled = [root] if root.is_file() else [path for path in found if path.name == _LABELLED]
     if labelled and not scenes:
         yield from _labelled_shots(request, labelled[0])

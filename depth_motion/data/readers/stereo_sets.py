@@ -84,6 +84,7 @@ def shots(dataset: StereoSet, request: Request, downloads: Path) -> Iterator[Sho
             [read],
             "stereo",
             scene=sources.without_variant(pair.groups["scene"]),
+            pictures={0: pair.left},
         )
 
 

@@ -1,7 +1,7 @@
 """Disparity from a stereo pair."""
 
 from depth_motion.tasks.contract import Task
-from depth_motion.tasks.disparity import outputs, scoring
+from depth_motion.tasks.disparity import outputs, scoring, servers
 from depth_motion.tasks.disparity.predictor import DisparityPredictor
 
 TASK: Task = Task(
@@ -11,6 +11,7 @@ TASK: Task = Task(
     fields=("right", "disparity"),
     score=scoring.score,
     metric="over_3px",
+    servers=servers.SERVERS,
     formats=outputs.FORMATS,
     plan=outputs.plan,
     write=outputs.write,

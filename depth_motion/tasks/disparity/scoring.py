@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import Frame
+from depth_motion.io import figures
 from depth_motion.io.disparity import Disparity
 from depth_motion.io.pictures import colour_disparity
 from depth_motion.tasks.predictor import Predictor
@@ -33,6 +34,7 @@ def _score(predictor: Predictor, shot: str, frame: Frame) -> Scored:
     parts = {"matcher": known}
     if "mask" in frame:  # KITTI 2015 scores its moving cars apart from the rest.
         parts |= {"background": known & ~frame["mask"], "foreground": known & frame["mask"]}
+    parts |= {name: known & part for name, part in frame.get("parts", {}).items()}
     pixels = {name: int(part.sum()) for name, part in parts.items()}
     scores = {
         name: disparity_errors(result["disparity"][part], frame["disparity"][part])
@@ -43,7 +45,8 @@ def _score(predictor: Predictor, shot: str, frame: Frame) -> Scored:
     true, pixels["constant_control"] = frame["disparity"][known], pixels["matcher"]
     control = disparity_errors(np.full_like(true, np.median(true)), true)
     scores["constant_control"] = control | {"valid": 100.0}
-    return Scored(shot, scores, partial(_draw, frame, result["disparity"]), pixels)
+    draw, in_full = (partial(own, frame, result["disparity"]) for own in (_draw, _figures))
+    return Scored(shot, scores, draw, pixels, frame["name"], in_full)
 
 
 def _draw(frame: Frame, predicted: Disparity) -> Pictures:
@@ -53,6 +56,17 @@ def _draw(frame: Frame, predicted: Disparity) -> Pictures:
         "disparity": colour_disparity(predicted, highest),
         "true disparity": colour_disparity(frame["disparity"], highest),
         "error, up to 3 px": colour_disparity(np.abs(predicted - frame["disparity"]), 3),
+    }
+
+
+def _figures(frame: Frame, predicted: Disparity) -> Pictures:
+    true = frame["disparity"]
+    highest = 4 * float(np.ceil(np.nanmax(true) / 4)) or 4
+    return {
+        "left": frame["image"],
+        "disparity": figures.disparity(predicted, highest),
+        "true disparity": figures.disparity(true, highest),
+        "error": figures.error(abs(predicted - true), 4, "px", frame["image"]),
     }
 
 

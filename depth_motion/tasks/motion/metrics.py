@@ -6,13 +6,13 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from depth_motion.data.pipeline import Example
+from depth_motion.data.readers.kitti_boxes import moves
 from depth_motion.io.images import Map
 from depth_motion.tasks.depth.metrics import Depths, median_scale
+from depth_motion.tasks.protocol import Scores, Weights
 
 Velocities = Float[np.ndarray, "points 3"]
 Mask = Bool[np.ndarray, "h w"]
-
-_SLOWEST = 0.1  # Metres a frame, over which a point moves.
 
 
 class Ratio(NamedTuple):
@@ -29,14 +29,15 @@ class Ratio(NamedTuple):
 Ratios = dict[str, Ratio]
 
 
+def as_scores(rows: dict[str, Ratios], share: float = 1) -> tuple[Scores, Weights]:
+    """The values, and what each counts for."""
+    scores = {row: {k: x.value for k, x in own.items()} for row, own in rows.items()}
+    return scores, {row: {k: share * x.whole for k, x in own.items()} for row, own in rows.items()}
+
+
 def depth_scale(predicted: Depths, true: Depths) -> float:
     """`median_scale`, for a frame that may have no truth at all."""
     return median_scale(predicted, true) if true.size else 1.0
-
-
-def moves(velocity: Velocities) -> Bool[np.ndarray, " points"]:
-    """Truth and prediction are held to the same speed."""
-    return np.linalg.norm(velocity, axis=-1) > _SLOWEST
 
 
 def of_points(
@@ -48,11 +49,13 @@ def of_points(
     (depth, velocity), (true_depth, true_velocity) = predicted, true
     marked, moving = moves(velocity), moves(true_velocity)
     error, speed = np.linalg.norm([velocity - true_velocity, true_velocity], axis=-1)[:, moving]
+    relative = abs(depth - true_depth) / true_depth
     return {
         "iou": _mean(marked & moving, marked | moving),
         "recall": _mean(marked, moving),
         "velocity_error": Ratio(error.sum(), speed.sum()),
-        "abs_rel_moving": _mean(abs(depth - true_depth) / true_depth, moving),
+        "abs_rel": Ratio(relative.sum(), len(relative)),
+        "abs_rel_moving": _mean(relative, moving),
         "false_on_things": _mean(marked, in_box & ~moving),
         "false_on_static": _mean(marked, ~moving),
     }

@@ -8,14 +8,14 @@ import numpy as np
 
 from depth_motion.data import datasets
 from depth_motion.data.pipeline import Example
-from depth_motion.data.readers import davis, kitti_flow, kitti_tracks
+from depth_motion.data.readers import davis, kitti_boxes, kitti_flow, kitti_tracks
 from depth_motion.data.sources import Pair, Pairs, Selection
 from depth_motion.errors import UserError
 from depth_motion.geometry import cameras
-from depth_motion.io import images, pictures
+from depth_motion.io import figures, images, pictures
 from depth_motion.io.camera import Camera
 from depth_motion.io.images import Rgb
-from depth_motion.tasks.motion import metrics
+from depth_motion.tasks.motion import metrics, path_protocol
 from depth_motion.tasks.motion.metrics import Ratios
 from depth_motion.tasks.motion.predictor import MotionPredictor
 from depth_motion.tasks.motion.scoring import draw_motion
@@ -24,8 +24,9 @@ from depth_motion.threads import FEW, in_parallel
 
 _FARTHEST = 50.0  # Metres, of the lidar points that count.
 
+Draw = Callable[[bool], Pictures]  # Whether at full size, or as a row of small tiles.
 # From a pair's image and truth, and the model's result: rows of scores, and how to draw them.
-Comparison = Callable[[Rgb, Example, Example], tuple[dict[str, Ratios], Callable[[], Pictures]]]
+Comparison = Callable[[Rgb, Example, Example], tuple[dict[str, Ratios], Draw]]
 
 
 def _score(
@@ -46,10 +47,9 @@ def _score(
         given = camera.tolist() if predictor.takes_intrinsics else None
         result = predictor.motion(image, following, given, pair.video)
         rows, draw = compare(image, truth | {"intrinsics": camera}, result)
-        share = 1 / lengths[pair.shot] if by_clip else 1
-        scores = {row: {k: x.value for k, x in own.items()} for row, own in rows.items()}
-        weights = {row: {k: share * x.whole for k, x in own.items()} for row, own in rows.items()}
-        return Scored(pair.shot, scores, draw, weights)
+        scores, weights = metrics.as_scores(rows, 1 / lengths[pair.shot] if by_clip else 1)
+        name = f"{pair.shot}/{pair.views[0].stem}"
+        return Scored(pair.shot, scores, partial(draw, False), weights, name, partial(draw, True))
 
     facts = {"dataset": dataset, "split": split}
     facts |= {"sequences": selection.names} if selection.names else {}
@@ -70,9 +70,7 @@ def _checked_truth(pair: Pair, image: Rgb, following: Rgb) -> Example:
     return truth
 
 
-def _boxes(
-    image: Rgb, truth: Example, result: Example
-) -> tuple[dict[str, Ratios], Callable[[], Pictures]]:
+def _boxes(image: Rgb, truth: Example, result: Example) -> tuple[dict[str, Ratios], Draw]:
     """Each lidar point in view takes the prediction at its nearest pixel."""
     x, y, depth = truth["points"].T
     places = np.rint(cameras.project(x, y, depth, truth["intrinsics"][None])).reshape(2, -1)[::-1]
@@ -82,55 +80,67 @@ def _boxes(
     scale = metrics.depth_scale(result["depth"][at], depth[counts])
     field = scale * result["object_motion"]
     predicted, true = (scale * result["depth"][at], field[at]), (depth[counts], velocity)
+    in_box, parts = truth["in_box"][counts], kitti_boxes.parts(velocity, truth["classes"][counts])
 
-    def draw() -> Pictures:
+    def of_part(part: np.ndarray) -> Ratios:
+        own, other = ((depths[part], speeds[part]) for depths, speeds in (predicted, true))
+        return metrics.of_points(own, other, in_box[part])
+
+    def draw(in_full: bool) -> Pictures:
         dots = np.zeros_like(field)
         for offset in np.ndindex(5, 3):  # Lidar points are too small to see.
             near = np.add(at, np.subtract(offset, (2, 1))[:, None]).T
             moves = velocity * metrics.moves(velocity)[:, None]
             dots[*near.clip(0, np.subtract(image.shape[:2], 1)).T] = moves
         speed = pictures.full_speed(dots) or pictures.full_speed(field)
-        return {
-            "image": image,
-            "depth": pictures.colour_depth(result["depth"]),
-            "object motion": draw_motion(field, speed, image),
-            "true object motion": draw_motion(dots, speed, image),
-        }
+        scaled = {"depth": scale * result["depth"], "object_motion": field}
+        drawn = _predicted(image, scaled, in_full, speed, "m")
+        drawn["true object motion"] = draw_motion(dots, speed, image, in_full)
+        if in_full:
+            error = np.full(image.shape[:2], np.nan)
+            error[at] = np.linalg.norm(field[at] - velocity, axis=-1)
+            drawn["error"] = figures.error(error, 1, "m a frame", image)
+        return drawn
 
-    return {"object_motion": metrics.of_points(predicted, true, truth["in_box"][counts])}, draw
+    rows = {name: of_part(part) for name, part in parts.items() if part.any()}
+    return {"object_motion": metrics.of_points(predicted, true, in_box)} | rows, draw
 
 
-def _flow(
-    image: Rgb, truth: Example, result: Example
-) -> tuple[dict[str, Ratios], Callable[[], Pictures]]:
+def _flow(image: Rgb, truth: Example, result: Example) -> tuple[dict[str, Ratios], Draw]:
     parts = {"all_pixels": np.ones(image.shape[:2], bool)}
     if "moving" in truth:
         parts |= {"background": ~truth["moving"], "foreground": truth["moving"]}
     errors = metrics.flow_errors(result, truth)
 
-    def draw() -> Pictures:
-        error = pictures.colour_disparity(errors["epe"], 10)
-        return _predicted(image, result) | {"flow's error, up to 10 px": error}
+    def draw(in_full: bool) -> Pictures:
+        drawn = _predicted(image, result, in_full)
+        if in_full:
+            return drawn | {"error": figures.error(errors["epe"], 10, "px", image)}
+        return drawn | {"flow's error, up to 10 px": pictures.colour_disparity(errors["epe"], 10)}
 
     return {name: metrics.of_flow(errors, part) for name, part in parts.items()}, draw
 
 
-def _masks(
-    image: Rgb, truth: Example, result: Example
-) -> tuple[dict[str, Ratios], Callable[[], Pictures]]:
+def _masks(image: Rgb, truth: Example, result: Example) -> tuple[dict[str, Ratios], Draw]:
     masks = {"moving": result["moving"], "everything_control": np.ones_like(truth["moving"])}
 
-    def draw() -> Pictures:
-        return _predicted(image, result) | {"true mask": image * truth["moving"][..., None]}
+    def draw(in_full: bool) -> Pictures:
+        drawn = _predicted(image, result, in_full)
+        drawn["true mask"] = image * truth["moving"][..., None]
+        wrong = np.uint8(255) * (result["moving"] != truth["moving"])
+        return drawn | ({"error": images.as_rgb(wrong)} if in_full else {})
 
     return {name: metrics.of_mask(mask, truth["moving"]) for name, mask in masks.items()}, draw
 
 
-def _predicted(image: Rgb, result: Example) -> Pictures:
+def _predicted(
+    image: Rgb, result: Example, in_full: bool, speed: float = 0, unit: str = "units"
+) -> Pictures:
+    depth, nearest = result["depth"], pictures.near_depth(result["depth"])
     return {
         "image": image,
-        "depth": pictures.colour_depth(result["depth"]),
-        "object motion": draw_motion(result["object_motion"], 0, image),
+        "depth": figures.depth(depth, nearest, unit) if in_full else pictures.colour_depth(depth),
+        "object motion": draw_motion(result["object_motion"], speed, image, in_full),
     }
 
 
@@ -157,4 +167,5 @@ PROTOCOLS = {
         score=partial(_score, davis.pairs, _masks, by_clip=True),
         facts={"average": "each clip's images, then clips"},
     ),
+    "kitti_odometry": path_protocol.PROTOCOL,
 }

@@ -18,6 +18,7 @@ from depth_motion.io.images import Rgb, as_rgb, to_grey
 from depth_motion.tasks.depth import scoring as depth
 from depth_motion.tasks.depth.metrics import depth_errors, median_scale
 from depth_motion.tasks.depth.scoring import Predicted, Sample
+from depth_motion.tasks.motion import paths
 from depth_motion.tasks.motion.predictor import MotionPredictor
 from depth_motion.tasks.processing import resize_map
 from depth_motion.tasks.protocol import Pictures, Protocol, Scored
@@ -31,23 +32,24 @@ def score(predictor: MotionPredictor, frames: Frames, protocol: Protocol) -> Ite
     predictions = depth.in_batches(partial(_predict, predictor), _samples(frames), size)
     for snippet in _snippets(predictions):
         (shot, frame, following), result = snippet[0]
-        frame = depth.as_compared(frame, protocol)
-        if not (scores := depth.score_image(frame, result, protocol, metric)):
+        if not (scored := depth.scored(snippet[0][0], result, protocol, metric)):
             continue
+        frame, scores = depth.as_compared(frame, protocol), scored.scores
         valid = protocol.scored_pixels(frame["depth"])
         if "object_motion" in frame and following:
             scores["motion"] = _score_objects(frame, _motion(predictor, frame, following), valid)
         path = [frame, *(sample.following for sample, _ in snippet if sample.following)]
         results = [own for _, own in snippet]
         scores["camera"] = _score_camera(path, results, not predictor.takes_intrinsics)
-        draw = partial(_draw, predictor, Sample(shot, frame, following), result, metric)
-        yield Scored(shot, scores, draw, int(valid.sum()))
+        sample = Sample(shot, frame, following)
+        draw = partial(_draw, predictor, sample, result, metric)
+        yield scored._replace(draw=draw, figures=partial(_figures, predictor, sample, scored))
 
 
 def _samples(frames: Frames) -> Iterator[Sample]:
     """The frames with true depth, and those whose motion a trajectory is made of."""
     for segment in frames.segments:
-        own = (frames[segment.start + offset] for offset in range(segment.length))
+        own = frames.of_segment(segment)
         for frame, following in itertools.pairwise(itertools.chain(own, [None])):
             assert frame
             if "depth" in frame or (following and "world_from_camera" in frame):
@@ -122,6 +124,7 @@ def _score_camera(
         steps = np.array([result["next_from_current"] for result in results[: SNIPPET - 1]], float)
         poses = np.array([frame["world_from_camera"] for frame in frames])
         scores["trajectory_error"] = trajectory_error(steps, poses)
+        scores["ate_5_frames"] = paths.as_published(scores["trajectory_error"])
     if learned_intrinsics and "intrinsics" in results[0]:
         scores |= intrinsics_errors(results[0]["intrinsics"], frames[0]["intrinsics"])
     return scores
@@ -147,9 +150,18 @@ def _draw(predictor: MotionPredictor, sample: Sample, single: Example, metric: b
     return row
 
 
-def draw_motion(field: pictures.Motion, speed: float, image: Rgb) -> Rgb:
-    """A tile of the evaluation's picture, at the size at which its key will be read."""
-    size = max(pictures.TILE_WIDTH * image.shape[0] // image.shape[1], 1), pictures.TILE_WIDTH
+def _figures(predictor: MotionPredictor, sample: Sample, of_depth: Scored) -> Pictures:
+    drawn = (of_depth.figures or of_depth.draw)()
+    if sample.following:
+        field = _motion(predictor, sample.frame, sample.following)["object_motion"]
+        drawn["object motion"] = draw_motion(field, 0, drawn["image"], in_full=True)
+    return drawn
+
+
+def draw_motion(field: pictures.Motion, speed: float, image: Rgb, in_full: bool = False) -> Rgb:
+    """At the size at which its key will be read: the image's, or a tile's of the evaluation."""
+    width = image.shape[1] if in_full else pictures.TILE_WIDTH
+    size = max(width * image.shape[0] // image.shape[1], 1), width
     grey = as_rgb(to_grey(resize_image(image, field.shape[:2])))  # Or a red car would seem to move.
     coloured = pictures.colour_motion(field, speed, grey)
     return pictures.with_motion_key(resize_image(coloured, size))
@@ -159,16 +171,9 @@ def trajectory_error(
     next_from_current: Float[np.ndarray, "steps 4 4"],
     world_from_camera: Float[np.ndarray, "steps+1 4 4"],
 ) -> float:
-    """The RMS error of a snippet's camera positions in metres, after fitting one scale.
-
-    Both paths start in the first camera's frame. Zhou et al. 2017 report this divided by the
-    root of the snippet's length.
-    """
+    """`paths.snippet_error`, from the motions between the frames."""
     chain = itertools.accumulate(np.linalg.inv(next_from_current), np.matmul, initial=np.eye(4))
-    predicted = np.array([pose[:3, 3] for pose in chain])
-    true = (np.linalg.inv(world_from_camera[0]) @ world_from_camera)[:, :3, 3]
-    scale = max(np.sum(predicted * true), 0) / max(np.sum(predicted**2), 1e-30)
-    return float(np.sqrt(np.mean(np.sum((scale * predicted - true) ** 2, -1))))
+    return paths.snippet_error(np.array(list(chain)), world_from_camera)
 
 
 def is_moving(

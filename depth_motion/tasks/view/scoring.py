@@ -13,7 +13,7 @@ from depth_motion.data import datasets, transforms
 from depth_motion.data.prepared import Frames
 from depth_motion.data.sources import Frame
 from depth_motion.errors import UserError
-from depth_motion.io import pictures
+from depth_motion.io import figures, pictures
 from depth_motion.io.images import Map, Rgb
 from depth_motion.ops.ssim import gaussian_mean, ssim
 from depth_motion.rendering import dibr
@@ -60,7 +60,11 @@ def score(predictor: Predictor, frames: Frames, protocol: Protocol) -> Iterator[
         views = {"network": own} | {name: np.asarray(x)[window] for name, x in baselines.items()}
         true, source = frame["right"][window], left[window]
         scores = {name: view_errors(view, true, source) for name, view in views.items()}
-        return Scored(shot, scores, partial(_draw, frame, own, disparities))
+        draw, in_full = (
+            partial(_draw, frame, own, disparities),
+            partial(_figures, source, own, true),
+        )
+        return Scored(shot, scores, draw, name=frame["name"], figures=in_full)
 
     return in_parallel(lambda pair: one(*pair), frames.by_shot(), FEW)
 
@@ -124,6 +128,11 @@ def _draw(frame: Frame, synthesised: Rgb, disparities: dict[str, Map]) -> Pictur
     maps = {name: pictures.colour_disparity(x, highest) for name, x in disparities.items()}
     views = {"left": frame["image"], "synthesised right": synthesised, "true right": frame["right"]}
     return views | maps
+
+
+def _figures(left: Rgb, synthesised: Rgb, true: Rgb) -> Pictures:
+    error = figures.error(cv2.absdiff(synthesised, true).mean(-1), 64, "of 255", true)
+    return {"left": left, "synthesised right": synthesised, "true right": true, "error": error}
 
 
 def view_errors(predicted: Rgb, true: Rgb, source: Rgb) -> dict[str, float]:
