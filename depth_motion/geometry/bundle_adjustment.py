@@ -20,6 +20,7 @@ NOISE = 0.5  # Pixels of error, beyond which a track's say falls off.
 # Errors last along a track and are shared by its neighbours, so they say far less than their count.
 _REDUNDANCY = 25.0
 _TIE = 1e12  # Holds a camera that only turns to the centre before it.
+_SLACK = 200.0  # Keeps the scale of travel after a pan, which no point joins to the rest.
 _BEHIND = 1e3  # Pixels of error for a point behind a camera.
 
 
@@ -147,18 +148,19 @@ def adjust(
 ) -> tuple[Scene, float]:
     """Moves the `free` frames and the blocks' points, and the lens if there is a `prior`.
 
-    Also gives the standard deviation of the logarithm of the focal length.
+    `scene.points` is used up. Also gives the spread of the logarithm of the focal length.
     """
     system, damping = _linearise(scene, blocks, free, prior, hold_points), 1e-8
-    ties = _ties(scene, free)
+    ties = _ties(scene, free, prior is not None)
+    ids = np.concatenate([free[:0], *(own.ids for own in blocks)])
     for _ in range(iterations):
         step, lens_step, _ = _solve(system, ties, damping, prior)
-        trial = _moved(scene, free, step, lens_step)
+        trial, points = _moved(scene, free, step, lens_step), scene.points[ids]
         if not hold_points:
             fit_points(trial, blocks)
         tried = _linearise(trial, blocks, free, prior, hold_points)
         if not tried.cost <= system.cost:
-            damping = max(100 * damping, 1e-6)
+            scene.points[ids], damping = points, max(100 * damping, 1e-6)
             continue
         gain, scene, system, damping = system.cost - tried.cost, trial, tried, damping / 10
         if gain <= 1e-4 * system.cost:
@@ -209,9 +211,8 @@ def _reduced(
     projection = project(scene, block)
     weights, costs = _weights(block, projection.errors)
     errors = projection.errors * weights[:, None]
-    by_point, by_camera = (
-        own * weights[:, None, None] for own in jacobians(scene, block, projection)
-    )
+    slopes = jacobians(scene, block, projection)
+    by_point, by_camera = (own * weights[:, None, None] for own in slopes)
     both = np.concatenate([by_camera, errors[:, None]], 1)
     flat = both.reshape(*both.shape[:2], -1)
     squares, size = flat @ flat.mT, 6 * len(rows)
@@ -251,9 +252,12 @@ def _linearise(
     return _System(band, border, cost)
 
 
-def _ties(scene: Scene, free: Indices) -> Float[np.ndarray, "7 unknowns"]:
-    """The band of a stiff spring from each centre that must not move to the one before it."""
-    stiffness, band = _TIE * scene.only_turns[free, None], np.zeros((7, len(free), 6))
+def _ties(scene: Scene, free: Indices, is_wide: bool) -> Float[np.ndarray, "7 unknowns"]:
+    """The band of a spring from each centre to the one before it, which resists changes of step."""
+    steps = np.square(scene.centres[free] - scene.centres[free - 1]).sum(1, keepdims=True)
+    is_tied, band = scene.only_turns[free, None], np.zeros((7, len(free), 6))
+    slack = _SLACK * (is_wide and is_tied.any()) / (steps + steps.mean() + 1e-6)
+    stiffness = np.where(is_tied, _TIE, slack)
     between_free = stiffness[1:] * (np.diff(free) == 1)[:, None]
     band[0, :, 3:] = stiffness
     band[0, :-1, 3:] += between_free
@@ -268,7 +272,10 @@ def _solve(
     band, (side, corner) = system.band.copy(), np.split(system.border, [-LENS])
     band[0] += (damping + 1e-10) * np.abs(band[0]) + 0.1
     band[:7] += ties[: len(band)]
-    solved = scipy.linalg.solveh_banded(band, side, lower=True)
+    try:
+        solved = scipy.linalg.solveh_banded(band, side, lower=True)
+    except np.linalg.LinAlgError:  # Rounding can leave the scale, which is free, indefinite.
+        return _solve(system, ties, max(100 * damping, 1e-8), prior)
     corner = corner - side[:, :LENS].T @ solved
     if not prior:
         return -solved[:, LENS], np.zeros(LENS), 0.0
@@ -280,15 +287,13 @@ def _solve(
 
 
 def _moved(scene: Scene, free: Indices, step: np.ndarray, lens_step: np.ndarray) -> Scene:
-    rotations, centres, (turns, moves) = (
-        scene.rotations.copy(),
-        scene.centres.copy(),
-        np.hsplit(step.reshape(-1, 6), 2),
-    )
+    rotations, centres = scene.rotations.copy(), scene.centres.copy()
+    turns, moves = np.hsplit(step.reshape(-1, 6), 2)
     rotations[free] = Rotation.from_rotvec(turns).as_matrix() @ rotations[free]
     centres[free] += moves
     centres = centres[np.maximum.accumulate(np.arange(len(centres)) * ~scene.only_turns)]
     lens = scene.lens.moved(lens_step)
     # Each point keeps its pixel in its anchor, which leaves its own step little to do.
-    points = scene.points * np.exp([-lens_step[0], -lens_step[0], 0])
+    zoom = np.exp([lens_step[0], lens_step[0], 0])
+    points = scene.points / zoom if lens_step[0] else scene.points
     return scene._replace(rotations=rotations, centres=centres, points=points, lens=lens)

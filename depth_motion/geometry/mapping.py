@@ -21,10 +21,10 @@ _LEAST_PARALLAX = 3.0  # Pixels, from which depth is believed.
 _BLOCK = 512  # Tracks.
 
 
-def place_keyframes(keys: Tracks, prior: Prior, any_lens: bool) -> Scene:
+def place_keyframes(keys: Tracks, prior: Prior, is_wary: bool) -> Scene:
     """From tracks that hold keyframes alone. The first is the world's origin.
 
-    With `any_lens`, a camera only turns as long as some lens would explain its pictures so.
+    If `is_wary`, the camera only turns as long as some lens, or things that move, explain the rest.
     """
     count, anchors = len(keys.ids), keys.spans()[0]
     scene = Scene(
@@ -34,7 +34,7 @@ def place_keyframes(keys: Tracks, prior: Prior, any_lens: bool) -> Scene:
     usual, widen_at = 1.0, _WINDOW
     _start_points(scene, keys, 0, usual)
     for frame in range(1, count):
-        _place(scene, keys, frame, usual, prior if any_lens else None)
+        _place(scene, keys, frame, usual, prior if is_wary else None)
         _start_points(scene, keys, frame, usual)
         if frame == widen_at:
             free = np.arange(max(1, frame - _WIDE_WINDOW), frame + 1)
@@ -66,7 +66,7 @@ def blocks(scene: Scene, keys: Tracks, frames: Indices) -> list[Block]:
     return found
 
 
-def rays(lens: Lens, pixels: Points) -> Points:
+def _rays(lens: Lens, pixels: Points) -> Points:
     """The x and y of what pixels see at depth 1."""
     distorted = undone = (pixels - lens.intrinsics[2:]) / lens.intrinsics[:2]
     for _ in range(8):
@@ -74,22 +74,21 @@ def rays(lens: Lens, pixels: Points) -> Points:
     return undone
 
 
-def directions(scene: Scene, ids: Indices) -> Float[np.ndarray, "ids 3"]:
+def _directions(scene: Scene, ids: Indices) -> Float[np.ndarray, "ids 3"]:
     """From each anchor's centre to depth 1 on its point's ray, in the world's axes."""
     return np.vecmat(_lifted(scene.points[ids, :2]), scene.rotations[scene.anchors[ids]])
 
 
 def positions(scene: Scene, ids: Indices) -> Float[np.ndarray, "ids 3"]:
     """In the world, of points that are not at infinity."""
-    return scene.centres[scene.anchors[ids]] + directions(scene, ids) / scene.points[ids, 2:]
+    return scene.centres[scene.anchors[ids]] + _directions(scene, ids) / scene.points[ids, 2:]
 
 
 def parallax(scene: Scene, ids: Indices, frames: Indices | int) -> Float[np.ndarray, "ids"]:
     """The angle at each point between its anchor and a frame, in radians."""
-    one = directions(scene, ids)
-    other = one + scene.points[ids, 2:] * (
-        scene.centres[scene.anchors[ids]] - scene.centres[frames]
-    )
+    one = _directions(scene, ids)
+    baselines = scene.centres[scene.anchors[ids]] - scene.centres[frames]
+    other = one + scene.points[ids, 2:] * baselines
     return np.arctan2(np.linalg.norm(np.cross(one, other), axis=1), np.vecdot(one, other))
 
 
@@ -104,7 +103,7 @@ def _lifted(rays: Points) -> Float[np.ndarray, "n 3"]:
 
 def _rays_in(scene: Scene, keys: Tracks, frame: int, ids: Indices) -> Points:
     places = np.searchsorted(keys.ids[frame], ids)
-    return rays(scene.lens, (keys.pixels[frame] - scene.lens.readout * keys.sweeps[frame])[places])
+    return _rays(scene.lens, (keys.pixels[frame] - scene.lens.readout * keys.sweeps[frame])[places])
 
 
 def _carried(scene: Scene, keys: Tracks, frame: int) -> Indices:
@@ -168,8 +167,8 @@ def _turn(before: Points, after: Points) -> two_view.Rotation:
 
 
 def _turn_explains(scene: Scene, pair: Block, prior: Prior | None) -> bool:
-    """Whether two frames are one view turned, under this lens or one that `prior` allows."""
-    points = np.c_[rays(scene.lens, pair.pixels[0].T), np.zeros(len(pair.ids))]
+    """Whether two frames are one view turned. With a `prior`, the test is the wary one."""
+    points = np.c_[_rays(scene.lens, pair.pixels[0].T), np.zeros(len(pair.ids))]
     trial = Scene(
         scene.rotations[pair.frames], np.zeros((2, 3)), np.ones(2, bool), points,
         np.zeros(len(points), int), scene.lens,
@@ -179,7 +178,8 @@ def _turn_explains(scene: Scene, pair: Block, prior: Prior | None) -> bool:
     # The two frames share each miss.
     least, median, most = 2 * np.quantile(bundle.track_errors(trial, block), (0.3, 0.5, 0.8))
     # Parallax comes in all sizes. Where much fits and the rest is far off, that rest has moved.
-    return median < _LEAST_PARALLAX / 2 or least < min(most / 30, _LEAST_PARALLAX / 2)
+    is_split = prior is not None and least < most / 30
+    return (least if is_split else median) < _LEAST_PARALLAX / 2
 
 
 def _set_off(scene: Scene, keys: Tracks, pair: Block, usual: float) -> None:
@@ -218,5 +218,5 @@ def _inverse_depths(rays: np.ndarray, baselines: np.ndarray, matches: np.ndarray
 def _triangulate(scene: Scene, keys: Tracks, frame: int, ids: Indices) -> None:
     baselines = scene.centres[scene.anchors[ids]] - scene.centres[frame]
     matches = _lifted(_rays_in(scene, keys, frame, ids)) @ scene.rotations[frame]
-    found = _inverse_depths(directions(scene, ids), baselines, matches).clip(0)
+    found = _inverse_depths(_directions(scene, ids), baselines, matches).clip(0)
     scene.points[ids, 2] = np.where(baselines.any(1), found, scene.points[ids, 2])

@@ -20,8 +20,8 @@ from depth_motion.io.reconstruction import Poses
 Motion = Literal["travels", "turns", "stands", "unknown"]
 
 _WORST_TRACK = 1.5  # Pixels of RMS error, at the size of tracking.
-_CLEARLY_BETTER = 0.65  # Depths alone bring errors down to about 0.8.
 _WORST_MISS = 4.0  # And in any one frame.
+_CLEARLY_BETTER = 0.65  # A ratio of errors, lower than free depths alone would bring about.
 _MOST_LOST = 0.1  # Of the frames.
 _LEAST_STILL = 0.3
 _FOCAL_SPREAD = 0.05  # Within which the focal length counts as observed.
@@ -36,9 +36,9 @@ class Verdict(NamedTuple):
 
     failure: str  # Why it cannot. Empty if it can.
     motion: Motion  # "unknown" if it failed. Only a camera that travels gives points.
-    reprojection_error: float  # The mean, in the input's pixels, of the tracks that were kept.
+    reprojection_error: float  # The mean of the tracks that were kept, in pixels. NaN if none.
     parallax: float  # Degrees: the median of those tracks, between their ends.
-    still_share: float  # Of all observations, those of the tracks that were kept.
+    still_share: float  # Of the observations of tracks, those that fit the scene.
     focal: Literal["given", "observed", "uncertain"]  # The less is observed, the nearer the prior.
     focal_spread: float  # The standard deviation that the clip and the prior leave, as a share.
     lost: tuple[int, ...]  # Frames whose pose is a guess. Scale and place may jump across them.
@@ -79,9 +79,8 @@ def from_tracks(tracks: Tracks, intrinsics: Intrinsics | None = None) -> Reconst
     scene = _place_the_rest(scene, still)
     start[:2] *= scene.lens.intrinsics[0] / lens.intrinsics[0]
     camera = Camera(tuple(start.tolist()), size, (float(scene.lens.k1),) if is_free else ())
-    return _assemble(
-        scene, still, camera, _judge(scene, tracks, still, spread if is_free else None)
-    )
+    verdict = _judge(scene, tracks, still, spread if is_free else None)
+    return _assemble(scene, still, camera, verdict)
 
 
 def _adjust_keyframes(
@@ -91,25 +90,21 @@ def _adjust_keyframes(
     if len(keys.ids) == 1:
         scene = mapping.place_keyframes(keys, prior, True)
         return scene, np.zeros(len(scene.points), bool), float(prior.spreads[0])
-    (first, last), free = keys.spans(), np.arange(1, len(keys.ids))
-    scene, errors = _fit(keys, prior, any_lens=True)
-    # Passing a scene sideways looks much like a pan with a long lens, until both have been tried.
-    is_long = last - first > 2
-    if scene.only_turns[1:].sum() > len(free) / 10 and is_long.any():
-        other, others = _fit(keys, prior, any_lens=False)
-        misfit, other_misfit = np.quantile([errors[is_long], others[is_long]], 0.3, axis=1)
-        if other_misfit < _CLEARLY_BETTER * misfit:
+    scene, errors = _fit(keys, prior, is_wary=True)
+    free = np.arange(1, len(keys.ids))
+    if scene.only_turns[free].mean() > 0.1:
+        other, others = _fit(keys, prior, is_wary=False)
+        if _travel_explains_more(keys, errors, others):
             scene, errors = other, others
     is_still = errors < _WORST_TRACK
-    scene, spread = bundle.adjust(
-        scene, mapping.blocks(scene, keys.only(is_still), free), free, 10, prior
-    )
+    blocks = mapping.blocks(scene, keys.only(is_still), free)
+    scene, spread = bundle.adjust(scene, blocks, free, 10, prior)
     return scene, is_still, spread
 
 
-def _fit(keys: Tracks, prior: Prior, any_lens: bool) -> tuple[Scene, Float[np.ndarray, "tracks"]]:
+def _fit(keys: Tracks, prior: Prior, is_wary: bool) -> tuple[Scene, Float[np.ndarray, "tracks"]]:
     """To all tracks, and their errors."""
-    scene, free = mapping.place_keyframes(keys, prior, any_lens), np.arange(1, len(keys.ids))
+    scene, free = mapping.place_keyframes(keys, prior, is_wary), np.arange(1, len(keys.ids))
     blocks, errors = mapping.blocks(scene, keys, free), np.full(len(scene.points), np.inf)
     scene = bundle.adjust(scene, blocks, free, 10, prior)[0]
     for block in blocks:
@@ -117,13 +112,25 @@ def _fit(keys: Tracks, prior: Prior, any_lens: bool) -> tuple[Scene, Float[np.nd
     return scene, errors
 
 
+def _travel_explains_more(keys: Tracks, turning: np.ndarray, travelling: np.ndarray) -> bool:
+    """From the errors of tracks.
+
+    Passing a scene sideways looks like a pan with a long lens, but fits more closely as travel. A
+    dashboard looks like the scene behind traffic, but is the smaller of the two.
+    """
+    first, last = keys.spans()
+    fitted, fits = turning < _WORST_TRACK, travelling < _WORST_TRACK
+    ratios = (travelling[fitted] / (turning[fitted] + 1e-3))[(last - first)[fitted] > 2]
+    is_closer = np.sum(ratios < _CLEARLY_BETTER) > max(FEWEST_MATCHES, len(ratios) / 2)
+    lengths = (last - first) * (last - first > 1)
+    return is_closer or lengths @ (fits & ~fitted) > 1.25 * lengths @ fitted
+
+
 def _place_the_rest(scene: Scene, tracks: Tracks) -> Scene:
     """From a scene of keyframes, one of all frames."""
     keyframes, frames = tracks.keyframes, np.arange(len(tracks.ids))
-    before, after = (
-        np.searchsorted(keyframes, frames, "right") - 1,
-        np.searchsorted(keyframes, frames),
-    )
+    before = np.searchsorted(keyframes, frames, "right") - 1
+    after = np.searchsorted(keyframes, frames)
     scene = scene._replace(
         rotations=scene.rotations[before], centres=scene.centres[before],
         only_turns=scene.only_turns[after], anchors=keyframes[scene.anchors],

@@ -28,8 +28,8 @@ def walk(count):
     ]
 
 
-def pan(count):
-    return [(0.01 * np.cos(n / 3), 0.05, 0, 0, 0, 0) for n in range(count)]
+def pan(count, speed=0.05):
+    return [(0.01 * np.cos(n / 3), speed, 0, 0, 0, 0) for n in range(count)]
 
 
 def seen(points, turn, centre, k1, focal=FOCAL):
@@ -158,6 +158,17 @@ def test_a_large_thing_that_the_camera_follows_is_left_out(steps, motion):
         assert share_off(found, centres) < 0.01 and np.mean(found.colours == MOVING) < 0.02
 
 
+def test_a_dashboard_does_not_make_the_camera_stand():
+    turns, centres = path([(0, 0, 0, 0, 0, 0.2)] * 8)
+    road = tracks_along(turns, centres, count=130)
+    ids = [np.r_[np.arange(70), 70 + own] for own in road.ids]
+    still = np.float32(np.random.default_rng(0).uniform((0, 380), (639, 479), (70, 2)))
+    pixels = [np.r_[still, own] for own in road.pixels]
+    colours = np.r_[road.colours[:70], road.colours]
+    found = from_tracks(tracks.Tracks.of(ids, pixels, road.keyframes, colours, SIZE, SIZE))
+    assert found.verdict.motion == "travels" and share_off(found, centres) < 0.02
+
+
 def test_a_pan_gives_rotations_and_the_lens_but_no_travel_and_no_points():
     turns, centres = path(pan(20))
     found = from_tracks(tracks_along(turns, centres, k1=-0.1, every=2))
@@ -173,10 +184,10 @@ def test_a_camera_that_stands_says_so():
 
 
 def test_scale_is_kept_through_a_stop_and_a_pan_that_leaves_every_point_behind():
-    turns, centres = path(walk(8) + [np.zeros(6)] * 3 + pan(30) + walk(8))
+    turns, centres = path(walk(8) + [np.zeros(6)] * 3 + pan(15, 0.1) + walk(8))
     own = from_tracks(tracks_along(turns, centres)).world_from_camera[:, :3, 3]
     before, during, after = (
-        np.linalg.norm(own[a] - own[b]) for a, b in ((0, 8), (8, 41), (41, 49))
+        np.linalg.norm(own[a] - own[b]) for a, b in ((0, 8), (8, 26), (26, 34))
     )
     assert during < 0.05 * before and after == pytest.approx(before, rel=0.2)
 
