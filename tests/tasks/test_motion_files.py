@@ -19,7 +19,7 @@ def written(tmp_path, monkeypatch):
     """A camera stands still. A car at 10 m goes right, and in frame 11 slows to a quarter."""
 
     def track(self, frames, *_):
-        for number, frame in enumerate(frames):
+        for number, frame in enumerate(frames()):
             field = np.zeros((*SIZE, 3), "f")
             field[*CAR, 0] = 0.1 if number == 11 else 0.4
             result = {"depth": np.full(SIZE, 10, "f"), "object_motion": field}
