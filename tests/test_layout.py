@@ -49,6 +49,7 @@ def owner(parts):
 def shared():
     """The modules that know no method and no task: all but their folders, tables and the API."""
     exempt = {(table, "__init__.py") for table in TABLES} | {(name,) for name in API}
+    exempt.add(("tools", "reconstruct.py"))  # An application of one method.
     return {own: tree for own, tree in modules().items() if not owner(own) and own not in exempt}
 
 
