@@ -23,7 +23,10 @@ def depth(values: Map, nearest: float, unit: str) -> Rgb:
 
 def disparity(values: Map, highest: float) -> Rgb:
     """NaN is unknown."""
-    picture, ramp = pictures.colour_disparity(values, highest), pictures.colour_disparity(_RAMP, 1)
+    picture, ramp = (
+        pictures.colour_disparity(_dots(values), highest),
+        pictures.colour_disparity(_RAMP, 1),
+    )
     return _over_key(picture, ramp, _even_ticks(highest), "px")
 
 

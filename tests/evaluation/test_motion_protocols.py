@@ -13,6 +13,7 @@ from depth_motion.evaluation import evaluator, report
 from depth_motion.geometry.scene_flow import with_flows
 from depth_motion.io import flow
 from depth_motion.tasks.motion import metrics
+from depth_motion.tasks.motion.protocols import PROTOCOLS
 from tests import helpers
 from tests.helpers import SIZE, configure, save
 
@@ -81,9 +82,11 @@ def score(protocol, root, depth, field, step=None, **changes):
     config = configure("kitti", {"eval.protocol": protocol, "data.root": root} | changes)
     about = {"task": "motion", "step": 0, "units": "relative", "takes_intrinsics": True}
     about["videos"] = ()
-    result, rows = evaluator.score_split(
-        types.SimpleNamespace(config=config, motion=motion, **about)
-    )
+    model = types.SimpleNamespace(config=config, motion=motion, **about)
+    result, rows = evaluator.score_split(model)
+    drawn = next(PROTOCOLS[protocol].score(model).images).figures()
+    assert {picture.shape[1] for picture in drawn.values()} == {depth.shape[1]}
+    assert "error" in drawn
     assert report.picture(rows).any()
     assert protocol in report.table(result)
     return result

@@ -59,7 +59,7 @@ def _tracked(predictor: MotionPredictor, sequence: Sequence, length: int) -> _Pa
     lens = tuple(sequence.lens()[0].tolist()) if predictor.takes_intrinsics else None
     camera = Camera(lens, source="its calibration") if lens else None
     item = Item(Media(folder, list(pictures.values())), sequence.number, camera=camera)
-    tracked = predictor.track(item.frames, camera, str(folder), item.media.bars)
+    tracked = predictor.track(item.frames, item.pinhole, str(folder), item.bars())
     path = [own.world_from_camera for own in tracked]
     if item.faults:
         raise UserError(f"A path needs every frame, but one was {next(iter(item.faults.values()))}")
