@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
 
 from depth_motion.geometry import bundle_adjustment as bundle
 from depth_motion.geometry import cameras, mapping
@@ -65,7 +66,9 @@ class Reconstruction(NamedTuple):
 
 def reconstruct(frames: Iterable[Rgb], intrinsics: Intrinsics | None = None) -> Reconstruction:
     """Reads each frame once. Given `intrinsics` are a pinhole's, and are held."""
-    return from_tracks(track(frames), intrinsics)
+    # The matrices are small. On a busy machine, BLAS's waiting threads made this ten times slower.
+    with threadpool_limits(1, "blas"):
+        return from_tracks(track(frames), intrinsics)
 
 
 def from_tracks(tracks: Tracks, intrinsics: Intrinsics | None = None) -> Reconstruction:
