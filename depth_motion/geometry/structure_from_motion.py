@@ -29,6 +29,7 @@ _FOCAL_SPREAD = 0.05  # Within which the focal length counts as observed.
 _LEAST_TURN = 2.0  # Pixels by which a camera that turns shifts the picture.
 _LEAST_PARALLAX = np.radians(1.0)  # Of a point that is handed out.
 _LENS_SPREADS = np.array([0.3, 0.1, 0.3])  # What is expected of the unknowns of a `Lens`.
+_LASTING = 8  # Frames. For fewer, a track on something that moves can pass for still.
 _BATCH = 16  # Frames between keyframes that are placed at once.
 
 
@@ -55,6 +56,8 @@ class Reconstruction(NamedTuple):
     errors: Float[np.ndarray, "points"]  # Of reprojection: the mean, in pixels.
     point_ids: list[Indices]  # Which points each frame sees,
     pixels: list[Points]  # and where, in the picture as it was given.
+    # The least and the most inverse depth of what each frame sees stand still, however far.
+    extents: Float[np.ndarray, "frames 2"]
     keyframes: Indices
     verdict: Verdict
 
@@ -198,5 +201,15 @@ def _assemble(scene: Scene, still: Tracks, camera: Camera, verdict: Verdict) -> 
         poses, camera, mapping.positions(scene, kept) / unit, still.colours[kept],
         zoom[0] * np.bincount(ids, errors, len(last))[kept] / (last - first + 1)[kept],
         [np.searchsorted(kept, own) for own in cloud.ids],
-        [(own + 0.5) * zoom - 0.5 for own in cloud.pixels], still.keyframes, verdict,
+        [(own + 0.5) * zoom - 0.5 for own in cloud.pixels], unit * _extents(scene, still),
+        still.keyframes, verdict,
     )  # fmt: skip
+
+
+def _extents(scene: Scene, still: Tracks) -> Float[np.ndarray, "frames 2"]:
+    (first, last), extents = still.spans(), np.tile([0, np.inf], (len(still.ids), 1))
+    for frame, ids in enumerate(still.only(last - first >= _LASTING).ids):
+        if len(ids) >= 5 * FEWEST_MATCHES:
+            nearness = bundle.project(scene, still.block(np.array([frame]), ids)).nearness[0, 0]
+            extents[frame] = np.quantile(nearness * scene.points[ids, 2], (0.02, 0.99))
+    return extents

@@ -90,11 +90,11 @@ def _drives(shots: Sequence[Shot]) -> bool:
 
 
 def _fitted(config: ConfigDict, item: Item, shots: Sequence[Shot], scratch: Path) -> Any:
-    """The model, trained on the clip under its adjusted geometry if that has any parallax."""
+    """The model, trained on the clip under its adjusted geometry if that shows any depth."""
     from depth_motion.training import loop, starting  # A path alone never waits for these.
 
     runtime.prepare()
-    travelling = [shot for shot in shots if shot.found.verdict.motion == "travels"]
+    travelling = [shot for shot in shots if shot.depth == "measured"]
     longest = max(travelling or shots, key=lambda shot: shot.is_placed.sum())
     reconstruction.write_kitti(scratch / "poses.txt", _known_poses(shots))
     camera: Camera | None = item.camera or longest.camera
@@ -105,7 +105,9 @@ def _fitted(config: ConfigDict, item: Item, shots: Sequence[Shot], scratch: Path
         loop.train(config, scratch / "run")
         return loading.load(scratch / "run", even_if_unfit=True)
     if not config.init_from and config.model.encoder.kind != "depth_anything":
-        print("No prior was given, so depth is flat. docs/footage.md says how to give one.")
+        print(
+            "Nothing can be fitted and no prior was given, so depth is flat. See docs/reconstruct.md."
+        )
         config = settings.override(
             config, {"model.encoder.kind": "small", "model.encoder.weights": ""}
         )

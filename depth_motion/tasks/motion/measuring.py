@@ -21,6 +21,7 @@ from depth_motion.tasks.motion.odometry import Anchor, Pair
 from depth_motion.tasks.processing import resize_map
 
 _ZOOM = 2.0  # Of the flow over the network's input, at most. A cyclist is a few pixels wide.
+_BEYOND = 0.7, 2.0  # By which static things may lie outside the tracked range of inverse depth.
 
 
 def measure_pair(
@@ -49,6 +50,8 @@ def measure_pair(
         travel = float(np.linalg.norm(result["next_from_current"][:3, 3]))
         inverse_depth = at_size(1 / result["depth"])
         scene = describe(image, matches, there, travel, camera, inverse_depth, pitch)
+        if anchor and (adjusted := np.linalg.norm(anchor.step[:3, 3])) and travel:
+            scene = scene.within(*(anchor.extent * adjusted / travel * _BEYOND).tolist())
         expected = at_size(np.float32(is_moving(result["object_motion"])))
         outlines = detection.detect(scene, expected) if there.is_known else []
         things = Things(scene, outlines, camera, pitch)

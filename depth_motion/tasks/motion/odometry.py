@@ -39,6 +39,7 @@ class Anchor(NamedTuple):
     step: Transform  # To the next frame.
     places: Float[np.ndarray, "points 2"]  # Where it sees points, as shares of the network's input.
     depths: Float[np.ndarray, " points"]
+    extent: Float[np.ndarray, "2"]  # The least and the most inverse depth of what stands still.
 
 
 class Pair(NamedTuple):
@@ -73,10 +74,8 @@ def chain(
         step = _rigid(np.eye(4) if is_last else result["next_from_current"], scale)
         if anchor:
             gauge, scale = gauge.updated(result["depth"], anchor, scale, in_metres)
-            anchor = Anchor(
-                _rigid(anchor.step, gauge.factor), anchor.places, gauge.factor * anchor.depths
-            )
-            step = anchor.step
+            anchor = anchor._replace(depths=gauge.factor * anchor.depths)
+            step = _rigid(anchor.step, gauge.factor)
         else:
             gauge = _Gauge(is_broken=True)
         depth = scale * result["depth"]

@@ -4,12 +4,10 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from depth_motion.geometry import structure_from_motion
-from depth_motion.geometry.structure_from_motion import Reconstruction
 from depth_motion.io.bars import Bars
 from depth_motion.io.camera import Camera
 from depth_motion.io.media import Frame
@@ -18,17 +16,20 @@ from depth_motion.tasks.depth.framing import Framing
 from depth_motion.tasks.motion import odometry
 from depth_motion.tasks.motion.odometry import Anchor, Tracked
 
+if TYPE_CHECKING:
+    from depth_motion.geometry.structure_from_motion import Reconstruction
+
 # Of its distance from the centre, by which a lens may shift a corner and still pass for a pinhole.
 # Under that, results keep the input's own pixels.
 _MILD_DISTORTION = 0.06
-_DEPTH = {"travels": "measured", "unknown": "a guess"}
+_LEAST_RELIEF = 1.15  # The farthest static depth over the nearest.
 
 
 class Shot(NamedTuple):
     """Frames between two cuts."""
 
     frames: list[Frame]  # Without their pictures.
-    found: Reconstruction  # In the pixels between the bars.
+    found: "Reconstruction"  # In the pixels between the bars.
     bars: Bars
 
     @property
@@ -51,6 +52,14 @@ class Shot(NamedTuple):
         verdict = self.found.verdict
         return ~np.isin(range(len(self.frames)), verdict.lost) & (not verdict.failure)
 
+    @property
+    def depth(self) -> str:
+        """Where it comes from. Passing a flat scene and panning past a deep one look alike."""
+        motion, (least, most) = self.found.verdict.motion, self.found.extents.T
+        if motion != "travels":
+            return "a guess" if motion == "unknown" else "from the prior alone"
+        return "measured" if np.median(most - _LEAST_RELIEF * least) > 0 else "uncertain"
+
     def views(self) -> Iterator["View"]:
         is_placed, camera = np.append(self.is_placed, True), self.camera
         for index in range(len(self.frames)):
@@ -68,9 +77,8 @@ class Shot(NamedTuple):
             if self.camera
             else {}
         )
-        depth = _DEPTH.get(found.verdict.motion, "from the prior alone")
         extent = {"first": names[0], "last": names[-1], "points": len(found.points)}
-        return extent | verdict | lens | {"depth": depth}
+        return extent | verdict | lens | {"depth": self.depth}
 
     def describe(self) -> str:
         """The same in words."""
@@ -89,6 +97,8 @@ class Shot(NamedTuple):
             "uncertain": "NOT observed, so largely a guess",
         }[verdict.focal]
         lost = f" Tracking was lost in {len(verdict.lost)} frames." if verdict.lost else ""
+        if self.depth == "uncertain":
+            motion += ", but the scene seems flat, so this may be a pan and depth is UNCERTAIN"
         error = f"Reprojection error {verdict.reprojection_error:.2f} px"
         return f"{start} {motion}. {error}. Focal length {focal:.0f} px, {known}.{lost}"
 
@@ -96,7 +106,7 @@ class Shot(NamedTuple):
 class View(NamedTuple):
     """One frame of a shot."""
 
-    found: Reconstruction
+    found: "Reconstruction"
     frame: int
     camera: Camera | None
     is_placed: bool  # It and the next frame.
@@ -111,11 +121,14 @@ class View(NamedTuple):
             pixels = self.camera.undistort_points(pixels)
         inside = (pixels[:, ::-1] + 0.5) / framing.picture * framing.inner
         places = (inside + framing.margins[::2]) / framing.network
-        return Anchor(np.linalg.inv(poses[-1]) @ poses[0], places[:, ::-1], found.depths(index))
+        step = np.linalg.inv(poses[-1]) @ poses[0]
+        return Anchor(step, places[:, ::-1], found.depths(index), found.extents[index])
 
 
 def adjust_shots(frames: Iterable[Frame], camera: Camera | None, bars: Bars) -> list[Shot]:
     """Reads undistorted frames once. Without a `camera`, each shot finds its own."""
+    from depth_motion.geometry import structure_from_motion  # Single images never wait for SciPy.
+
     given = camera and np.subtract(camera.intrinsics, bars.corner)
     pairs, shots = odometry.with_next(frames), []
 

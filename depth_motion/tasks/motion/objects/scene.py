@@ -35,13 +35,18 @@ class Scene(NamedTuple):
     predicted: Map  # The network's inverse depth.
     triangulated: Map  # The inverse depth that the flow shows, were the pixel static.
     ground: Map  # Its inverse depth. It is 0 above the horizon, and where there is none.
-    next_detail: Map  # These three are never cut.
+    next_detail: Map  # It and the rest are never cut.
     travel: Float[np.ndarray, "3"]  # The translation, in homogeneous pixels.
     camera_height: float  # Above the ground, over the focal length. It is 0 where there is none.
+    bounds: tuple[float, float] = 0.0, np.inf  # Of the inverse depth of anything static.
 
     def cut(self, window: Window) -> "Scene":
-        *maps, next_detail, travel, height = self
-        return Scene(*(own[window] for own in maps), next_detail, travel, height)  # type: ignore
+        names = self._fields[: self._fields.index("next_detail")]
+        return self._replace(**{name: getattr(self, name)[window] for name in names})
+
+    def within(self, least: float, most: float) -> "Scene":
+        """A network that was fitted to the clip has learned the false depth of what moves."""
+        return self._replace(predicted=self.predicted.clip(least, most), bounds=(least, most))
 
     def static_flow(self, inverse_depth: Map | float) -> Flow:
         x, y, z = (self.turned[..., i] + inverse_depth * self.travel[i] for i in range(3))
@@ -50,7 +55,8 @@ class Scene(NamedTuple):
 
     def nearest_static(self, ceiling: Map | float = np.inf) -> Map:
         """The inverse depth that best explains the flow, from the ground up to a `ceiling`."""
-        return np.maximum(np.minimum(self.triangulated, ceiling), _GROUND_SLACK * self.ground)
+        floor = _GROUND_SLACK * self.ground
+        return np.maximum(np.minimum(self.triangulated.clip(*self.bounds), ceiling), floor)
 
     def cost(self, flow: Flow) -> Map:
         """How badly each pixel's surroundings match the next frame under that flow."""
