@@ -105,9 +105,7 @@ def _fitted(config: ConfigDict, item: Item, shots: Sequence[Shot], scratch: Path
         loop.train(config, scratch / "run")
         return loading.load(scratch / "run", even_if_unfit=True)
     if not config.init_from and config.model.encoder.kind != "depth_anything":
-        print(
-            "Nothing can be fitted and no prior was given, so depth is flat. See docs/reconstruct.md."
-        )
+        print("With nothing to fit and no prior, depth is flat. See docs/reconstruct.md.")
         config = settings.override(
             config, {"model.encoder.kind": "small", "model.encoder.weights": ""}
         )
