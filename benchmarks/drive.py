@@ -23,16 +23,14 @@ from depth_motion.io.camera import Camera
 from depth_motion.io.media import Frame
 from depth_motion.tasks.depth.protocols import PROTOCOLS
 from depth_motion.tasks.depth.scoring import score_image
+from depth_motion.tasks.motion.paths import fit_similarity
 from depth_motion.tasks.motion.predictor import MotionPredictor
 
 
 def path_error(predicted: np.ndarray, true: np.ndarray) -> float:
     """Of positions [n, 3], after Umeyama's fit."""
-    own, other = predicted - predicted.mean(0), true - true.mean(0)
-    u, values, vt = np.linalg.svd(other.T @ own)
-    signs = np.array([1, 1, np.linalg.det(u @ vt)])
-    fitted = (values @ signs) / np.square(own).sum() * own @ (u * signs @ vt).T
-    return float(np.sqrt(np.square(fitted - other).sum(1).mean()))
+    fitted = fit_similarity(predicted, true)(predicted)
+    return float(np.sqrt(np.square(fitted - true).sum(1).mean()))
 
 
 def score(model: MotionPredictor, drive: Path) -> dict[str, float]:

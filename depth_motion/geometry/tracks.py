@@ -22,7 +22,7 @@ Indices = Int[np.ndarray, "n"]
 
 _MOST_PIXELS = 500_000  # Larger frames are shrunk, which bounds the time.
 _CELLS = 2000  # Each holds a track at most, so that no busy thing outvotes the scene.
-_LEAST_SIDE = 48
+_LEAST_SIDE = 48  # Smaller ones are stretched.
 _LEAST_STRENGTH = 4.0  # Of a corner, in squared grey levels. Sensor noise stays below it.
 _RADIUS = 6  # Of a patch.
 _ROUND_TRIP = 1.0  # Pixels by which the way there and back may miss.
@@ -124,10 +124,6 @@ def track(frames: Iterable[Rgb]) -> Tracks:
     frames = iter(frames)
     if (first := next(frames, None)) is None:
         raise UserError("There are no frames to follow the camera through.")
-    if min(first.shape[:2]) < _LEAST_SIDE:
-        raise UserError(
-            f"The camera cannot be followed in frames under {_LEAST_SIDE} pixels a side."
-        )
     shrink = min(1, (3 * _MOST_PIXELS / first.size) ** 0.5)
     size = tuple(max(_LEAST_SIDE, round(shrink * side)) for side in first.shape[:2])
     ids: list[Indices] = []

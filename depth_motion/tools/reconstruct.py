@@ -30,6 +30,9 @@ class _OfClip(MotionPredictor):
     """A model for one clip, which has been adjusted. With no `params` it is only that."""
 
     shots: Sequence[Shot] = ()
+    fitted_steps: int = (
+        0  # Not its `step`, so that asking for more formats keeps the earlier files.
+    )
 
     def adjusted(self, *_: Any) -> list[Shot]:
         return list(self.shots)
@@ -41,7 +44,7 @@ class _OfClip(MotionPredictor):
         """The shots have their own."""
 
     def about(self) -> dict[str, Any]:
-        return {"units": self.units, "step": self.step}
+        return {"units": self.units} | ({"step": self.fitted_steps} if self.params else {})
 
 
 def reconstruct(
@@ -59,6 +62,7 @@ def reconstruct(
     """
     source, output, overrides = Path(source), Path(output), dict(overrides or {})
     config = settings.override(settings.get_config("reconstruct"), overrides)
+    settings.check(config)
     given = intrinsics or config.data.intrinsics
     options = Options(formats or list(FORMATS), frames, sequence=True, intrinsics=given)
     model = _OfClip(
@@ -75,8 +79,12 @@ def reconstruct(
             config.loss.driving = True
         output.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial.", dir=output) as scratch:
-            model = _OfClip(**vars(_fitted(config, item, shots, Path(scratch))))
-    predict_files(dataclasses.replace(model, shots=shots), source, output, options)
+            fitted = _fitted(config, item, shots, Path(scratch))
+        model = _OfClip(**vars(fitted), fitted_steps=fitted.step)
+    origin = repr(sorted((key, str(value)) for key, value in overrides.items()))
+    predict_files(
+        dataclasses.replace(model, shots=shots, step=0, origin=origin), source, output, options
+    )
     return records.read(output / f"{item.stem}_{kind}.json")
 
 

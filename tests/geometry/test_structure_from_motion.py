@@ -237,7 +237,6 @@ def test_a_failure_does_not_look_like_a_reconstruction(kind):
 def test_no_frames_tiny_frames_and_frames_of_two_sizes_are_refused():
     with pytest.raises(UserError, match="no frames"):
         reconstruct([])
-    with pytest.raises(UserError, match="under 48 pixels"):
-        reconstruct(np.zeros((3, 2, 90, 3), np.uint8))
+    assert reconstruct(np.zeros((3, 2, 90, 3), np.uint8)).verdict.failure
     with pytest.raises(UserError, match="Frame 1"):
         reconstruct(np.zeros((side, 64, 3), np.uint8) for side in (64, 60))

@@ -68,6 +68,11 @@ def test_a_clip_gets_every_file_and_depth_in_the_unit_of_its_path(tmp_path):
     # After four steps the network is flat, and errs by 0.4.
     assert np.median(abs(depth[static] / true[static] - 1)) < 0.15
 
+    again = depth_motion.reconstruct(clip, out, SMALL, formats=["trajectory"], intrinsics=CAMERA)
+    assert again["files"].keys() == facts["files"].keys()
+    alone = reconstruction.read_kitti(out / "drive_trajectory_kitti.txt")
+    assert alone[5, 2, 3] == pytest.approx(end)
+
 
 def test_a_camera_that_only_turns_gets_its_rotation_and_says_that_depth_is_the_priors(tmp_path):
     wide, lens = frames(1, 2, (256, 768))[0], lens_matrix(raycast.street_intrinsics((256, 768)))

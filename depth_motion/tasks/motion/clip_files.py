@@ -1,9 +1,8 @@
 """The files about a clip as a whole: its path, its COLMAP model and a page that shows it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
-from jaxtyping import Float
 
 from depth_motion.io import colmap, images, reconstruction, scene_page
 from depth_motion.io.inputs import Item
@@ -60,23 +59,34 @@ def write_colmap(sink: Sink, item: Item, shots: Sequence[Shot]) -> None:
         written += 1
 
 
-def write_scene(
-    sink: Sink,
-    item: Item,
-    clouds: Clouds,
-    path: Sequence[Tracked],
-    intrinsics: Float[np.ndarray, "4"],
-    shots: Sequence[Shot],
-) -> None:
-    """Shots share no axes, so the page shows them all from where each began."""
-    scene_page.write_page(
-        sink.whole("_scene.html"),
-        static=clouds.static(),
-        moving=clouds.moving(),
-        world_from_camera=np.array([own.world_from_camera for own in path]),
-        times=[own.frame.time for own in path],
-        intrinsics=intrinsics,
-        size=(item.media.size[0], item.media.size[1]),
-        title=item.path.name,
-        caption="\n".join(shot.describe() for shot in shots),
-    )
+class SceneWriter:
+    """A cloud and a page for each shot, since shots share no axes."""
+
+    def __init__(
+        self, sink: Sink, wanted: Collection[str], title: str, shots: Sequence[Shot]
+    ) -> None:
+        self._sink, self._wanted, self._title, self._shots = sink, wanted, title, shots
+        self._clouds, self._count = Clouds(), 0
+
+    def add(self, tracked: Tracked, has_next: bool) -> None:
+        """Writes them at a shot's last frame."""
+        self._clouds.add(tracked)
+        if has_next:
+            return
+        clouds, number, self._clouds = self._clouds, self._count, Clouds()
+        self._count += 1
+        suffix, static = f"_{number}" if number else "", clouds.static()
+        if "points" in self._wanted:
+            reconstruction.write_ply(self._sink.whole(f"_points{suffix}.ply"), *static)
+        if "scene" in self._wanted:
+            scene_page.write_page(
+                self._sink.whole(f"_scene{suffix}.html"),
+                static=static,
+                moving=clouds.moving(),
+                world_from_camera=np.array(clouds.poses),
+                times=clouds.times,
+                intrinsics=tracked.result["intrinsics"],
+                size=tracked.result["depth"].shape,
+                title=self._title,
+                caption=self._shots[number].describe() if self._shots else "",
+            )

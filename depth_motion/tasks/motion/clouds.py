@@ -1,8 +1,9 @@
-"""The points of a whole clip. Frames are thinned as it grows, so memory is bounded."""
+"""The points of a whole shot. Frames are thinned as it grows, so memory is bounded."""
 
 import numpy as np
 
 from depth_motion.geometry.point_clouds import Colours, Points, point_cloud
+from depth_motion.tasks.motion.objects.placement import Transform
 from depth_motion.tasks.motion.odometry import Tracked
 
 Cloud = tuple[Points, Colours]
@@ -15,12 +16,15 @@ class Clouds:
 
     def __init__(self) -> None:
         self._parts: list[tuple[Cloud, Cloud]] = []
-        self._count, self._every = 0, 1
+        self._every = 1
+        self.poses: list[Transform] = []
+        self.times: list[float] = []
 
     def add(self, tracked: Tracked) -> None:
         """Takes the next frame."""
-        index, self._count = self._count, self._count + 1
-        if index % self._every:
+        self.poses.append(tracked.world_from_camera)
+        self.times.append(tracked.frame.time)
+        if (len(self.poses) - 1) % self._every:
             return
         result, pose = tracked.result, tracked.world_from_camera
         # The paper's field is nowhere exactly zero.
@@ -42,4 +46,4 @@ class Clouds:
 
     def moving(self) -> list[Cloud]:
         """For each frame, what moves in the latest that was kept."""
-        return [self._parts[index // self._every][1] for index in range(self._count)]
+        return [self._parts[index // self._every][1] for index in range(len(self.poses))]

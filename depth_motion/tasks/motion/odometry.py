@@ -67,10 +67,8 @@ def chain(
         # From here on, lengths are in the first frame's unit.
         scale = _scale(result["depth"], *expected) if expected else 1.0
         if in_metres and not anchor:  # The network's own scale wins in the long run.
-            earlier, scale = (
-                earlier and earlier.scaled(scale**-_FOLLOWING),
-                scale ** (1 - _FOLLOWING),
-            )
+            earlier = earlier and earlier.scaled(scale**-_FOLLOWING)
+            scale **= 1 - _FOLLOWING
         step = _rigid(np.eye(4) if is_last else result["next_from_current"], scale)
         if anchor:
             gauge, scale = gauge.updated(result["depth"], anchor, scale, in_metres)

@@ -7,19 +7,19 @@ import numpy as np
 
 from depth_motion.errors import UserError
 from depth_motion.geometry.scene_flow import with_flows
-from depth_motion.io import flow, images, pictures, reconstruction
+from depth_motion.io import flow, images, pictures
 from depth_motion.io.inputs import Item
 from depth_motion.io.records import Facts
 from depth_motion.io.sinks import Sink
 from depth_motion.tasks.contract import Files, Options
 from depth_motion.tasks.depth import outputs as depth_outputs
 from depth_motion.tasks.motion import clip_files
-from depth_motion.tasks.motion.clouds import Clouds
 from depth_motion.tasks.motion.odometry import Tracked
 from depth_motion.tasks.motion.predictor import MotionPredictor
 from depth_motion.tasks.motion.shots import Shot, sparse_path, without_picture
 
 _USUAL = depth_outputs.FORMATS | {
+    "points": depth_outputs.FORMATS["points"]._replace(of_clip=["_points.ply", "_points_*.ply"]),
     "motion": Files(
         ["_motion"], ["_motion.npy", "_moving.png", "_flow.png", "_scene_flow.npy"], needs_clip=True
     ),
@@ -27,7 +27,7 @@ _USUAL = depth_outputs.FORMATS | {
 }
 FORMATS = _USUAL | {
     "colmap": Files(of_clip=["_colmap/"], needs_clip=True),
-    "scene": Files(of_clip=["_scene.html"], needs_clip=True),
+    "scene": Files(of_clip=["_scene.html", "_scene_*.html"], needs_clip=True),
 }
 SPARSE = {"trajectory", "colmap"}  # Bundle adjustment gives these with no network.
 _STEADY_FRAMES = 300  # Over which the colours' scale is averaged.
@@ -74,24 +74,24 @@ def _write_frames(
 ) -> tuple[list[Tracked], Facts]:
     """All that takes the network, in one pass. Returns the path, without pictures or results."""
     writer, video = depth_outputs.DepthWriter(predictor, item, sink, wanted), item.path.resolve()
-    clouds, motion, path, lenses = Clouds(), _MotionWriter(sink), [], []
+    motion, scenes = (
+        _MotionWriter(sink),
+        clip_files.SceneWriter(sink, wanted, item.path.name, shots),
+    )
+    path, lenses = [], []
     tracked = predictor.track(lambda: writer.frames, writer.camera, str(video), writer.bars, shots)
     for own, following in itertools.pairwise(itertools.chain(tracked, [None])):
         assert own
+        has_next = bool(following and not following.after_cut)
         lenses.append(own.result["intrinsics"])
         seen = writer.add(own.frame, own.result["depth"], lenses[-1], own.after_cut)
         if "points" in wanted or "scene" in wanted:
-            clouds.add(own._replace(result=own.result | {"depth": seen}))
+            scenes.add(own._replace(result=own.result | {"depth": seen}), has_next)
         if "motion" in wanted:
-            motion.add(own, has_next=bool(following and not following.after_cut))
+            motion.add(own, has_next)
         path.append(own._replace(frame=without_picture(own.frame), result={}))
-    intrinsics = np.median(lenses, 0)
-    if "points" in wanted:
-        reconstruction.write_ply(sink.whole("_points.ply"), *clouds.static())
-    if "scene" in wanted:
-        clip_files.write_scene(sink, item, clouds, path, intrinsics, shots)
     is_bent = any(shot.camera and not shot.camera.is_pinhole for shot in shots)
-    facts = writer.facts | {"intrinsics": intrinsics.tolist()}
+    facts = writer.facts | {"intrinsics": np.median(lenses, 0).tolist()}
     return path, facts | ({"undistorted": True} if is_bent else {})
 
 

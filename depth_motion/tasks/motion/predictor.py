@@ -3,7 +3,6 @@
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -168,21 +167,18 @@ class MotionPredictor(DepthPredictor):
             if not self.takes_intrinsics:
                 example["intrinsics"] = framing.to_network(framing.guess())
         road = self.config.loss.camera_pitch if self.config.loss.driving else None
-        network = partial(self._with_flow, example)
         finds = self.config.model.object_motion
-        return measure_pair(network, framing, views, camera, anchor, finds, road)
 
-    def _with_flow(self, example: Example, measured: Measurement) -> Example:
-        return self.run_one(example | measured._asdict())
+        def network(measured: Measurement) -> Example:
+            return self.run_one(example | measured._asdict())
+
+        return measure_pair(network, framing, views, camera, anchor, finds, road)
 
     def _in_picture(
         self, framing: Framing, result: Example, intrinsics: Any, things: Things | None = None
     ) -> Example:
-        scale, bars = (
-            self._scale(framing, None if intrinsics is None else intrinsics[0]),
-            framing.bars,
-        )
-        depth = scale / framing.enlarge(1 / result["depth"])
+        scale = self._scale(framing, None if intrinsics is None else intrinsics[0])
+        bars, depth = framing.bars, scale / framing.enlarge(1 / result["depth"])
         step = result["next_from_current"] * _factors(scale)
         if things:
             depth, field = things.placed(bars.crop(depth), step)

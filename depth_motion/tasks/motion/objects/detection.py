@@ -27,13 +27,12 @@ def detect(scene: Scene, expected: Map) -> list[Outline]:
     for _ in range(_MOST_SEEDS):
         if (seed := _largest(seeds)).sum() < _LEAST_AREA:
             break
-        thing = segmentation.outline(scene, evidence, seed, free)
-        if thing and _moves(
-            scene.cut(window := thing.window), thing, evidence[window], expected[window]
-        ):
-            things.append(thing)
-            free[window] &= ~thing.mask
-            # What is left of the seed may be a second thing.
+        count = len(things)
+        for thing in segmentation.outline(scene, evidence, seed, free):
+            if _moves(scene.cut(window := thing.window), thing, evidence[window], expected[window]):
+                things.append(thing)
+                free[window] &= ~thing.mask
+        if len(things) > count:  # What is left of the seed may be another thing.
             seed &= _grown(~free, 3)
         seeds &= ~seed & free
     return things

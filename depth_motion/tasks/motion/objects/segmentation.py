@@ -12,6 +12,7 @@ from depth_motion.ops.graph_cut import graph_cut
 from depth_motion.tasks.motion.objects.scene import Mask, Scene, Window, advantage
 
 OVERHANG = 1.3  # How much nearer than its foot a static thing may be.
+_NARROWEST = 5  # Columns of a thing that is told from its neighbour.
 _LEVELS = 11  # Of each colour, in the histograms.
 # What the other cues count beside the matching cost, whose advantage is at most 1.
 _FLOW, _PRIOR, _COLOUR, _UPRIGHT, _PARTING = 0.3, 0.3, 0.5, 0.25, 2.0
@@ -26,7 +27,7 @@ class Outline(NamedTuple):
     flow: Flow  # As one body.
 
 
-def outline(scene: Scene, evidence: Map, seed: Mask, free: Mask) -> Outline | None:
+def outline(scene: Scene, evidence: Map, seed: Mask, free: Mask) -> list[Outline]:
     """Alternates between the thing's flow and its pixels, which are among the `free` ones."""
     mask = seed
     for turn in range(2):
@@ -39,11 +40,11 @@ def outline(scene: Scene, evidence: Map, seed: Mask, free: Mask) -> Outline | No
         gain -= 0.05 + 0.6 * _distance(~mask[window]) / max(gain.shape) + ~free[window]
         inside = _joined_to(graph_cut(gain, *_parting_costs(own)), seed[window]) & free[window]
         if not inside.any():
-            return None
+            return []
         mask = np.zeros_like(seed)
         mask[window] = inside
-    inside = _upright_part(inside) if scene.camera_height else inside
-    return Outline(window, inside, _affine_flow(own, inside, evidence[window]))
+    parts = _by_feet(_upright_part(inside), own.ground) if scene.camera_height else [inside]
+    return [Outline(window, part, _affine_flow(own, part, evidence[window])) for part in parts]
 
 
 def foot(mask: Mask) -> tuple[int, Int[np.ndarray, " columns"]]:
@@ -138,6 +139,23 @@ def _upright_part(mask: Mask) -> Mask:
     """A shadow travels with its owner, but lies flat: its columns reach hardly above the foot."""
     heights = (mask.any(1).nonzero()[0][-1] + 1 - mask.argmax(0)) * mask.any(0)
     return mask & (heights > 0.3 * heights.max())
+
+
+def _by_feet(mask: Mask, ground: Map) -> list[Mask]:
+    """A cyclist before a van may share its flow. But where they meet, the foot jumps."""
+    (columns,), areas = mask.any(0).nonzero(), mask.sum(0).cumsum()
+    feet = ground[len(mask) - 1 - mask[::-1].argmax(0), 0] + 1e-6
+    jumps = {}
+    for column in columns[_NARROWEST:-_NARROWEST]:
+        left, right = (feet[own] for own in np.split(columns, [np.searchsorted(columns, column)]))
+        near = np.log(np.median(left[-_NARROWEST:]) / np.median(right[:_NARROWEST]))
+        whole = np.log(np.quantile(left, 0.8) / np.quantile(right, 0.8))
+        if 0.2 < areas[column] / areas[-1] < 0.8 and near * whole > 0:
+            jumps[column] = min(abs(near), abs(whole)) + abs(near) / 100
+    if max(jumps.values(), default=0) < np.log(1.5):
+        return [mask]
+    is_left = np.arange(mask.shape[1]) < max(jumps, key=jumps.__getitem__)
+    return [mask & is_left, mask & ~is_left]
 
 
 def _distance(mask: Mask) -> Map:
