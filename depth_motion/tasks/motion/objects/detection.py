@@ -14,8 +14,8 @@ _MOST_SEEDS = 16  # Bounds the time.
 _LEAST_AREA = 20
 _FLOATING = 1.5  # How much too near a thing must seem, if nothing else shows that it moves.
 _HEIGHTS = 0.45, 3.0  # Of things on a road, in camera heights.
-_SEED, _CLEAR = 0.25, 0.1  # The advantage over standing still: of a seed, and of a whole thing.
-_EXPECTED = 0.1  # How much of that the network's word stands in for.
+_SEED, _CLEAR = 0.2, 0.1  # The advantage over standing still: of a seed, and of a whole thing.
+_EXPECTED = 0.22  # How much of that the network's word stands in for: enough for a seed.
 
 
 def detect(scene: Scene, expected: Map) -> list[Outline]:
