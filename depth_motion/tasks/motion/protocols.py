@@ -70,7 +70,7 @@ def _checked_truth(pair: Pair, image: Rgb, following: Rgb) -> Example:
     return truth
 
 
-def _boxes(image: Rgb, truth: Example, result: Example) -> tuple[dict[str, Ratios], Draw]:
+def against_boxes(image: Rgb, truth: Example, result: Example) -> tuple[dict[str, Ratios], Draw]:
     """Each lidar point in view takes the prediction at its nearest pixel."""
     x, y, depth = truth["points"].T
     places = np.rint(cameras.project(x, y, depth, truth["intrinsics"][None])).reshape(2, -1)[::-1]
@@ -149,7 +149,7 @@ PROTOCOLS = {
         "tracked_boxes",
         cap=_FARTHEST,
         pooled=True,
-        score=partial(_score, kitti_tracks.pairs, _boxes),
+        score=partial(_score, kitti_tracks.pairs, against_boxes),
         facts={"scaling": "median per image", "average": "lidar points"},
     ),
     "kitti_flow": Protocol(
