@@ -23,7 +23,7 @@ def detect(scene: Scene, expected: Map) -> list[Outline]:
     evidence, floating = _evidence(scene, [np.inf, _ceiling(scene)])
     seeds = np.maximum(_blurred(evidence) + _EXPECTED * expected, _blurred(floating)) > _SEED
     seeds = cv2.morphologyEx(seeds.view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5))) > 0
-    free, things = np.ones_like(seeds), []
+    free, things = np.ones_like(seeds), list[Outline]()
     for _ in range(_MOST_SEEDS):
         if (seed := _largest(seeds)).sum() < _LEAST_AREA:
             break
