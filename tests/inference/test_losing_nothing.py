@@ -52,10 +52,10 @@ def test_a_file_that_we_did_not_write_is_never_replaced_and_no_work_is_begun(mod
 
 def test_our_outputs_are_replaced_whole_until_the_user_changes_one(model, tmp_path):
     clip = film(tmp_path / "v.mp4", frames(4))
-    predict_files(model, tmp_path, tmp_path, Options(frames=True))
+    predict_files(model, tmp_path, tmp_path, Options(["depth"], frames=True))
     save(tmp_path / "v_frames/notes.txt", "mine")
     film(clip, frames(2, seed=1))
-    predict_files(model, tmp_path, tmp_path, Options(frames=True))
+    predict_files(model, tmp_path, tmp_path, Options(["depth"], frames=True))
     own = {f"v_frames/00000{n}_depth.{kind}" for n in (0, 1) for kind in ("npy", "png")}
     assert contents(tmp_path).keys() == own | {
         "v.mp4",
@@ -65,7 +65,7 @@ def test_our_outputs_are_replaced_whole_until_the_user_changes_one(model, tmp_pa
     }
     np.save(tmp_path / "v_frames/000001_depth.npy", np.ones(3))
     with pytest.raises(UserError, match="Will not replace"):
-        predict_files(model, clip, tmp_path, Options(frames=True))
+        predict_files(model, clip, tmp_path, Options(["depth"], frames=True))
 
 
 def test_another_format_of_the_same_input_adds_to_the_earlier_ones(model, tmp_path):

@@ -107,7 +107,7 @@ def test_each_source_of_metres_is_best_satisfied_at_the_true_scale(source):
         prediction = DepthPrediction(inverse * unit, factor * np.full(2, unit), None, None)
         rotations = np.zeros((2, 2, 3, 3))
         clip = Clip(pyramid, None, intrinsics, prediction, rotations, translations, *[None] * 4)
-        ground = fit_ground(prediction.inverse_depth, intrinsics)
+        ground = fit_ground(jax.numpy.asarray(prediction.inverse_depth), intrinsics)
         return sum(scale_terms(clip, batch, ground, metres).values())
 
     assert error(1.0) < min(error(0.8), error(1.25))
