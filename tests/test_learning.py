@@ -35,7 +35,8 @@ def test_the_notebook_runs_and_its_demo_keeps_cars_at_the_cameras_speed_from_inf
     assert result["median_scaled"]["abs_rel"] < result["constant_control"]["abs_rel"] / 2
     assert result["moving_pixels"]["abs_rel"] < 0.32
     assert result["outlines"]["boundary_f1"] > 0.3  # Without guidance, it is 0.1.
-    assert result["motion"]["motion_iou"] > 0.35
+    assert result["motion"]["motion_iou"] > 0.65  # One mask for all streets scores 0.46.
+    assert result["motion"]["abs_rel_moving"] < 0.18
 
 
 def test_the_papers_networks_and_losses_learn_depth(tmp_path):

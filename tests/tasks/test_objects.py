@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,6 +12,9 @@ import pytest
 from depth_motion.data.readers import raycast
 from depth_motion.data.readers.raycast import Box
 from depth_motion.ops.graph_cut import graph_cut
+from depth_motion.tasks.motion.objects.persistence import lasting
+from depth_motion.tasks.motion.objects.placement import Things
+from depth_motion.tasks.motion.objects.segmentation import Outline
 from tests.helpers import configure, predictor_of
 
 SIZE, SPEED = (96, 288), 0.7
@@ -89,3 +93,16 @@ def test_the_graph_cut_is_the_best_of_all_labellings(seed):
 
     every = (np.reshape(own, (3, 4)) for own in itertools.product([False, True], repeat=12))
     assert worth(graph_cut(gain, across, down)) == max(map(worth, every))
+
+
+def test_a_clip_keeps_a_thing_that_lasts_and_drops_one_that_flickers():
+    scene, flow = SimpleNamespace(sound=np.zeros((20, 60))), np.tile([6.0, 0.0], (4, 4, 1))
+
+    def thing(row, time):
+        return Outline(np.s_[row : row + 4, 6 * time : 6 * time + 4], np.ones((4, 4), bool), flow)
+
+    rows = [[0], [0, 10], [0, 10], [0], [], [0], [0]]
+    clip = [Things(scene, [thing(row, t) for row in own], None, None) for t, own in enumerate(rows)]
+    kept = [[own.window[0].start for own in things.outlines] for things in lasting(clip)]
+    assert kept == [[0], [0], [0], [0], [], [0], []]
+    assert [len(things.outlines) for things in lasting(clip[1:2])] == [2]  # Nothing says otherwise.

@@ -1,5 +1,6 @@
 """Chaining a clip's frames into one trajectory and one scale."""
 
+import collections
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from depth_motion.io.images import Map, Rgb
 from depth_motion.io.media import Frame
 from depth_motion.ops.resize import Size
 from depth_motion.tasks.motion import fusion
+from depth_motion.tasks.motion.objects.persistence import lasting
 from depth_motion.tasks.motion.objects.placement import Things, Transform
 
 TRANSLATION = np.pad(np.ones((3, 1), np.float32), ((0, 1), (3, 0)))  # Its place in a transform.
@@ -136,6 +138,20 @@ def _fused(
     given = depth, 1 - pair.is_moving, camera, earlier, pair.measured, guess
     depth, memory = fusion.fuse(*given, anchor and (anchor.places, anchor.depths))
     return depth, _rigid(step, memory.travel / guess if guess else 1), memory
+
+
+def confirmed(pairs: Iterable[tuple[Frame, Pair, bool]]) -> Iterator[tuple[Frame, Pair, bool]]:
+    """Without the things that last too briefly to be believed."""
+    waiting = collections.deque[tuple[Frame, Pair, bool]]()  # `tee` would hold dozens of frames.
+
+    def searched() -> Iterator[Things | None]:
+        for frame, pair, is_last in pairs:
+            waiting.append((frame, pair, is_last))
+            yield None if is_last else pair.things
+
+    for things in lasting(searched()):
+        frame, pair, is_last = waiting.popleft()
+        yield frame, pair._replace(things=things or pair.things), is_last
 
 
 def with_next(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Rgb | None]]:

@@ -97,7 +97,7 @@ class MotionPredictor(DepthPredictor):
         views = itertools.chain(*(shot.views() for shot in shots), itertools.repeat(None))
         pairs = in_parallel(predict, zip(odometry.with_next(frames()), views, strict=False), FEW)
         # Metres of another camera are off by one factor, so they too keep the network's scale.
-        for own, pair in odometry.chain(pairs, self.units == "metres"):
+        for own, pair in odometry.chain(odometry.confirmed(pairs), self.units == "metres"):
             framing, known = framed(own.frame.image), camera and camera.intrinsics
             factors = _factors(self._scale(framing, known and known[0]))
             result = self._in_picture(framing, own.result, known, pair.things)

@@ -34,14 +34,14 @@ def true_outputs(seed):
 def test_the_published_loss_would_rather_put_moving_cars_far_away_than_move_them():
     terms, weights = jax.jit(loss.loss_terms), configure("kitti_paper").loss.weights
     truths = [true_outputs(seed) for seed in range(0, 12, 2)]
-    far = [
-        own._replace(
-            depth=np.where(own.residual.any(-1), SKY, own.depth), residual=0 * own.residual
-        )
-        for own in truths
-    ]
+
+    def at_rest(own):
+        """Each car where a static one would have its flow."""
+        share = own.total_translation[..., 2] / own.translation[:, None, None, 2]
+        depth = np.minimum(own.depth / np.maximum(share, 1e-3), SKY)
+        return own._replace(depth=depth, residual=0 * own.residual)
 
     def total(outputs):
         return sum(sum(common.weighted(terms(own), weights).values()) for own in outputs)
 
-    assert total(far) < total(truths)
+    assert total(map(at_rest, truths)) < total(truths)
