@@ -58,10 +58,8 @@ def write(
         path, own = _write_frames(predictor, item, sink, wanted, shots)
         facts |= own
     else:
-        path = list(sparse_path(shots))
-        facts |= {
-            "intrinsics": max(shots, key=lambda shot: len(shot.frames)).facts().get("intrinsics")
-        }
+        path, longest = list(sparse_path(shots)), max(shots, key=lambda shot: len(shot.frames))
+        facts["intrinsics"] = longest.facts().get("intrinsics")
     return facts | (clip_files.write_trajectory(sink, path) if "trajectory" in wanted else {})
 
 
@@ -74,11 +72,8 @@ def _write_frames(
 ) -> tuple[list[Tracked], Facts]:
     """All that takes the network, in one pass. Returns the path, without pictures or results."""
     writer, video = depth_outputs.DepthWriter(predictor, item, sink, wanted), item.path.resolve()
-    motion, scenes = (
-        _MotionWriter(sink),
-        clip_files.SceneWriter(sink, wanted, item.path.name, shots),
-    )
-    path, lenses = [], []
+    scenes = clip_files.SceneWriter(sink, wanted, item.path.name, shots)
+    motion, path, lenses = _MotionWriter(sink), [], []
     tracked = predictor.track(lambda: writer.frames, writer.camera, str(video), writer.bars, shots)
     for own, following in itertools.pairwise(itertools.chain(tracked, [None])):
         assert own

@@ -37,7 +37,7 @@ class Scene(NamedTuple):
     ground: Map  # Its inverse depth. It is 0 above the horizon, and where there is none.
     next_detail: Map  # It and the rest are never cut.
     travel: Float[np.ndarray, "3"]  # The translation, in homogeneous pixels.
-    camera_height: float  # Above the ground, over the focal length. It is 0 where there is none.
+    camera_height: float  # Above the ground, times the focal length. It is 0 with no ground.
     bounds: tuple[float, float] = 0.0, np.inf  # Of the inverse depth of anything static.
 
     def cut(self, window: Window) -> "Scene":
@@ -90,6 +90,7 @@ def describe(
     rotation, translation = pose.rotation, np.float32(travel) * pose.direction
     rays = cameras.matched_rays(camera, (flow / np.float32(size[::-1]))[None])
     found = epipolar.triangulate(*rays, rotation[None], translation[None])
+    triangulated = (found.parallax / found.sensitivity)[0] if translation.any() else inverse_depth
     lens = lens_matrix(intrinsics).astype(np.float32)
     pixels = np.indices(size[::-1], np.float32).T.copy()
     ground, height = level_ground(inverse_depth, camera[0], pose.direction, pitch)
@@ -103,9 +104,7 @@ def describe(
         tolerance=0.35 + 0.03 * length(flow),
         turned=cv2.transform(pixels, lens @ rotation @ np.linalg.inv(lens)),
         predicted=inverse_depth,
-        triangulated=(found.parallax / found.sensitivity)[0]
-        if translation.any()
-        else inverse_depth,
+        triangulated=triangulated,
         ground=ground,
         next_detail=_detail(greys[1]),
         travel=lens @ translation,
