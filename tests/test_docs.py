@@ -27,6 +27,7 @@ def test_a_documented_command_has_real_flags_and_settings(words, monkeypatch):
     flags = vars(cli.build_parser().parse_args(own))
     # A workdir has its config's name unless the command gives both.
     name = flags.get("config") or flags.get("fit") or (flags.get("workdir") or "").split("/")[-1]
+    name = words[0] if words[0] == "reconstruct" else name
     settings.check(settings.override(settings.get_config(name or "stereo_baseline"), overrides))
 
 
