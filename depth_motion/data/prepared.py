@@ -29,9 +29,7 @@ class Frames:
     content: str = ""  # A digest of what its source's files hold.
     # Adds what is not stored to a frame of that shot, when the frames are read in order.
     annotate: Callable[[str, Frame], Frame] = lambda shot, frame: frame
-    order: Sequence[
-        str
-    ] = ()  # The frames' names in a published list, whether they are here or not.
+    order: Sequence[str] = ()  # The names in a published list, whether they are here or not.
 
     @classmethod
     def of(cls, frames: list[Frame]) -> "Frames":

@@ -81,13 +81,12 @@ def _compared(runs: Mapping[str, list[Result]]) -> Series:
 def _rows(runs: Mapping[str, list[Result]]) -> list[Row]:
     """The compared series, then the constant control of each way in which they were scored."""
     first = next(iter(runs.values()))
-    if len(runs) == 1:
-        return [
-            Row(name, _spread(own), _scoring(first[0])) for name, own in _compared(runs).items()
-        ]
     rows = [
-        Row(name, _spread(own), _scoring(runs[name][0])) for name, own in _compared(runs).items()
+        Row(name, _spread(own), _scoring(runs.get(name, first)[0]))
+        for name, own in _compared(runs).items()
     ]
+    if len(runs) == 1:  # Its rows are the evaluation's own, with the control among them.
+        return rows
     controls: dict[str, Row] = {}
     for name, results in runs.items():
         scoring = _scoring(results[0])

@@ -2,8 +2,8 @@
 
 import collections
 import itertools
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -24,6 +24,7 @@ from depth_motion.tasks.processing import resize_map
 from depth_motion.tasks.protocol import Pictures, Protocol, Scored
 
 Field = Float[np.ndarray, "pixels 3"]
+Motion = Callable[[], Example] | None  # A frame with no next one has none.
 
 
 def score(predictor: MotionPredictor, frames: Frames, protocol: Protocol) -> Iterator[Scored]:
@@ -31,19 +32,20 @@ def score(predictor: MotionPredictor, frames: Frames, protocol: Protocol) -> Ite
     metric, size = depth.in_metres(predictor), predictor.config.eval.batch_size
     predictions = depth.in_batches(partial(_predict, predictor), _samples(frames), size)
     for snippet in _snippets(predictions):
-        (shot, frame, following), result = snippet[0]
+        (_, frame, following), result = snippet[0]
         if not (scored := depth.scored(snippet[0][0], result, protocol, metric)):
             continue
         frame, scores = depth.as_compared(frame, protocol), scored.scores
         valid = protocol.scored_pixels(frame["depth"])
-        if "object_motion" in frame and following:
-            scores["motion"] = _score_objects(frame, _motion(predictor, frame, following), valid)
+        # Scores, the picture and the figures share one prediction, made only if one needs it.
+        motion = cache(partial(_motion, predictor, frame, following)) if following else None
+        if "object_motion" in frame and motion:
+            scores["motion"] = _score_objects(frame, motion(), valid)
         path = [frame, *(sample.following for sample, _ in snippet if sample.following)]
         results = [own for _, own in snippet]
         scores["camera"] = _score_camera(path, results, not predictor.takes_intrinsics)
-        sample = Sample(shot, frame, following)
-        draw = partial(_draw, predictor, sample, result, metric)
-        yield scored._replace(draw=draw, figures=partial(_figures, predictor, sample, scored))
+        draw = partial(_draw, frame, motion, result, metric)
+        yield scored._replace(draw=draw, figures=partial(_figures, motion, scored))
 
 
 def _samples(frames: Frames) -> Iterator[Sample]:
@@ -130,12 +132,12 @@ def _score_camera(
     return scores
 
 
-def _draw(predictor: MotionPredictor, sample: Sample, single: Example, metric: bool) -> Pictures:
+def _draw(frame: Frame, motion: Motion, single: Example, metric: bool) -> Pictures:
     """Depth's row of the picture, with each map followed by its object motion."""
-    frame, image = sample.frame, sample.frame["image"]
+    image = frame["image"]
     row, field = depth.draw(frame, single, metric), np.zeros(image.shape)
-    if sample.following:
-        field = _motion(predictor, frame, sample.following)["object_motion"]
+    if motion:
+        field = motion()["object_motion"]
     row |= {"object motion": draw_motion(field, 0, image)}
     row["true depth"] = row.pop("true depth")
     if "object_motion" in frame:  # The two then share a scale.
@@ -150,10 +152,10 @@ def _draw(predictor: MotionPredictor, sample: Sample, single: Example, metric: b
     return row
 
 
-def _figures(predictor: MotionPredictor, sample: Sample, of_depth: Scored) -> Pictures:
+def _figures(motion: Motion, of_depth: Scored) -> Pictures:
     drawn = (of_depth.figures or of_depth.draw)()
-    if sample.following:
-        field = _motion(predictor, sample.frame, sample.following)["object_motion"]
+    if motion:
+        field = motion()["object_motion"]
         drawn["object motion"] = draw_motion(field, 0, drawn["image"], in_full=True)
     return drawn
 
